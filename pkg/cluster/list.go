@@ -1,0 +1,127 @@
+package cluster
+
+import (
+	"context"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/understudy/understudy/pkg/world"
+)
+
+// Page sizes bound what a list holds in memory at once.
+const (
+	metadataPage = 500
+	firstPage    = 20
+	// pageBytes is what a page of bodies aims for; its length adapts to the objects' size.
+	pageBytes = 1 << 20
+)
+
+// Query selects objects of one resource.
+type Query struct {
+	Resource  world.Resource
+	Namespace string
+	Name      string
+	Labels    string
+	// Bodies asks for *unstructured.Unstructured instead of *metav1.PartialObjectMetadata.
+	Bodies bool
+}
+
+func (q Query) narrow(options metav1.ListOptions) metav1.ListOptions {
+	options.LabelSelector = q.Labels
+	if q.Name != "" {
+		options.FieldSelector = fields.OneTermEqualSelector(metav1.ObjectNameField, q.Name).String()
+	}
+	return options
+}
+
+// List visits each object that the API server has now, a page at a time, and returns the list's
+// resourceVersion. client-go's pager is no use here: it hides that version, and buffers pages of a
+// fixed length whatever they weigh.
+func (c *Client) List(ctx context.Context, query Query, visit func(metav1.Object) error) (string, error) {
+	options := metav1.ListOptions{Limit: metadataPage}
+	if query.Bodies {
+		options.Limit = firstPage
+	}
+	for {
+		page, err := c.page(ctx, query, options)
+		if err != nil {
+			return "", err
+		}
+		count, weight := 0, 1
+		err = meta.EachListItem(page, func(item runtime.Object) error {
+			if body, ok := item.(runtime.Unstructured); ok {
+				count, weight = count+1, weight+Weigh(body.UnstructuredContent())
+			}
+			return visit(item.(metav1.Object))
+		})
+		list := page.(metav1.ListInterface)
+		if options.Continue = list.GetContinue(); err != nil || options.Continue == "" {
+			return list.GetResourceVersion(), err
+		}
+		if count > 0 {
+			options.Limit = int64(min(metadataPage, max(firstPage, pageBytes*count/weight)))
+		}
+	}
+}
+
+// Position is where a resource stands now: its resourceVersion, and how many objects it has if the
+// query has no selector.
+type Position struct {
+	Version string
+	Count   int64
+}
+
+// Position asks for one object's metadata, and so costs little however many there are.
+func (c *Client) Position(ctx context.Context, query Query) (Position, error) {
+	query.Bodies = false
+	page, err := c.page(ctx, query, metav1.ListOptions{Limit: 1})
+	if err != nil {
+		return Position{}, err
+	}
+	list := page.(metav1.ListInterface)
+	position := Position{Version: list.GetResourceVersion(), Count: int64(meta.LenList(page))}
+	if remaining := list.GetRemainingItemCount(); remaining != nil {
+		position.Count += *remaining
+	}
+	return position, nil
+}
+
+func (c *Client) page(ctx context.Context, query Query, options metav1.ListOptions) (runtime.Object, error) {
+	resource, namespace := query.Resource.GVR(), scope(query.Resource, query.Namespace)
+	if query.Bodies {
+		return c.dynamic.Resource(resource).Namespace(namespace).List(ctx, query.narrow(options))
+	}
+	return c.metadata.Resource(resource).Namespace(namespace).List(ctx, query.narrow(options))
+}
+
+func (c *Client) watch(ctx context.Context, query Query, options metav1.ListOptions) (watch.Interface, error) {
+	resource, namespace := query.Resource.GVR(), scope(query.Resource, query.Namespace)
+	if query.Bodies {
+		return c.dynamic.Resource(resource).Namespace(namespace).Watch(ctx, query.narrow(options))
+	}
+	return c.metadata.Resource(resource).Namespace(namespace).Watch(ctx, query.narrow(options))
+}
+
+// Weigh estimates the bytes of memory that decoded JSON takes.
+func Weigh(value any) int {
+	const word, bucket = 16, 64
+	weight := word
+	switch value := value.(type) {
+	case string:
+		weight += len(value)
+	case []any:
+		for _, item := range value {
+			weight += Weigh(item)
+		}
+	case map[string]any:
+		weight += 4 * bucket
+		for key, item := range value {
+			weight += len(key) + word + Weigh(item)
+		}
+	}
+	return weight
+}
