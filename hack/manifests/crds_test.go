@@ -21,7 +21,7 @@ func requireCurrent(t *testing.T, generated files) {
 	for name, want := range generated {
 		got, err := os.ReadFile(filepath.Join(manifestsDir, name))
 		require.NoError(t, err)
-		require.Equal(t, string(want), string(got), "%s is out of date: run 'make generate'", name)
+		require.Equal(t, string(want), string(got), "%s is out of date: run 'make manifests'", name)
 	}
 }
 
