@@ -37,7 +37,7 @@ spec:
             severity: warning
           annotations:
             summary: Changes to {{ $labels.resource }} are not being seen.
-            description: The controller's log names the error, often a missing right or an API group that is down.
+            description: The controller's log names the error, often an API group that is down.
         - alert: UnderstudyNoLeader
           expr: max by (namespace, job) (understudy_leader) == 0 or absent(understudy_leader)
           for: 5m

@@ -27,6 +27,8 @@ type Spec struct {
 	Env []string
 	// Log is the file to which both output streams are appended.
 	Log string
+	// Prepare, if set, has the last word on the command, such as its root folder and its user.
+	Prepare func(*exec.Cmd)
 }
 
 // Process is a child that has been started.
@@ -56,6 +58,9 @@ func Start(spec Spec) (*Process, error) {
 	cmd.Env = append(os.Environ(), spec.Env...)
 	cmd.Stdout, cmd.Stderr = log, log
 	cmd.SysProcAttr = dieWithParent()
+	if spec.Prepare != nil {
+		spec.Prepare(cmd)
+	}
 	p := &Process{spec: spec, cmd: cmd, logStart: info.Size(), done: make(chan struct{})}
 
 	started := make(chan error)
