@@ -12,6 +12,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -117,13 +118,13 @@ func (c *Cluster) ApplyShipped(ctx context.Context, path string) error {
 
 // InstallKinds defines custom kinds that take any content.
 func (c *Cluster) InstallKinds(ctx context.Context, kinds ...api.Kind) error {
-	var manifest string
+	var manifest strings.Builder
 	for _, kind := range kinds {
 		scope := "Cluster"
 		if kind.Namespaced {
 			scope = "Namespaced"
 		}
-		manifest += fmt.Sprintf(`
+		fmt.Fprintf(&manifest, `
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -139,6 +140,6 @@ spec:
     schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}
 `, kind.Plural, kind.Group, kind.Name, scope, kind.Version)
 	}
-	_, err := c.Apply(ctx, manifest)
+	_, err := c.Apply(ctx, manifest.String())
 	return err
 }

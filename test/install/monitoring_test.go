@@ -102,11 +102,11 @@ func TestMonitoring(t *testing.T) {
 
 		for name := range metrics {
 			if strings.HasPrefix(name, "understudy_") {
-				assert.True(t, strings.Contains(manual, "`"+name+"`"), name)
+				assert.Contains(t, manual, "`"+name+"`")
 			}
 		}
 		for _, alert := range parseAlerts(t, rules) {
-			assert.True(t, strings.Contains(manual, "`"+alert.Alert+"`"), alert.Alert)
+			assert.Contains(t, manual, "`"+alert.Alert+"`")
 		}
 	})
 
