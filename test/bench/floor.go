@@ -1,0 +1,174 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"path"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+
+	"github.com/understudy/understudy/pkg/api"
+	"github.com/understudy/understudy/test/harness"
+)
+
+const (
+	fewestWorkers = 8
+	mostWorkers   = 128
+	searchSize    = 1000
+	// terseReply spares the API server the encoding of a whole object.
+	terseReply = runtime.ContentTypeProtobuf + ";as=PartialObjectMetadata;g=meta.k8s.io;v=v1," + runtime.ContentTypeJSON
+)
+
+// call is a write that is ready to send.
+type call struct {
+	verb verb
+	path string
+	body []byte
+}
+
+func encode(changes ...change) ([]call, error) {
+	var calls []call
+	for _, c := range changes {
+		for _, o := range c.objects {
+			next := call{verb: c.verb, path: pathOf(c.verb, o)}
+			if c.verb != remove {
+				var err error
+				if next.body, err = json.Marshal(o.Object); err != nil {
+					return nil, err
+				}
+			}
+			calls = append(calls, next)
+		}
+	}
+	return calls, nil
+}
+
+func pathOf(v verb, o *object) string {
+	resource, _ := meta.UnsafeGuessKindToResource(o.GroupVersionKind())
+	prefix := "/apis"
+	if resource.Group == "" {
+		prefix = "/api"
+	}
+	prefix = path.Join(prefix, o.GetAPIVersion())
+	if o.GetNamespace() != "" {
+		prefix = path.Join(prefix, "namespaces", o.GetNamespace())
+	}
+	// The name is empty where the API server is to choose it.
+	address := path.Join(prefix, resource.Resource, o.GetName())
+	if v == apply {
+		address += "?force=true&fieldManager=" + api.GenerateManager
+	}
+	return address
+}
+
+// bareClient sends calls and decodes nothing.
+type bareClient struct {
+	http *http.Client
+	host string
+}
+
+// newBareClient returns a client that is already connected.
+func newBareClient(ctx context.Context, config *rest.Config) (bareClient, error) {
+	client, err := rest.HTTPClientFor(config)
+	if err != nil {
+		return bareClient{}, err
+	}
+	bare := bareClient{http: client, host: config.Host}
+	return bare, bare.send(ctx, call{verb: http.MethodGet, path: "/version"})
+}
+
+func (b bareClient) send(ctx context.Context, c call) error {
+	request, err := http.NewRequestWithContext(ctx, string(c.verb), b.host+c.path, bytes.NewReader(c.body))
+	if err != nil {
+		return err
+	}
+	request.Header.Set("Accept", terseReply)
+	request.Header.Set("Content-Type", runtime.ContentTypeJSON)
+	if c.verb == apply {
+		request.Header.Set("Content-Type", string(types.ApplyYAMLPatchType))
+	}
+	reply, err := b.http.Do(request)
+	if err != nil {
+		return err
+	}
+	defer reply.Body.Close()
+	body, err := io.ReadAll(reply.Body)
+	if err == nil && reply.StatusCode >= http.StatusMultipleChoices {
+		return fmt.Errorf("%s %s: %s: %q", c.verb, c.path, reply.Status, body)
+	}
+	return err
+}
+
+func (b bareClient) sendAll(ctx context.Context, workers int, calls []call) error {
+	return harness.Parallel(ctx, workers, len(calls), func(ctx context.Context, i int) error { return b.send(ctx, calls[i]) })
+}
+
+// shape is what the best number of workers depends on.
+type shape struct {
+	verb    verb
+	distant bool
+}
+
+// floorStart prepares the floor's run of some changes.
+func (t *trial) floorStart(ctx context.Context, changes []change) (start func(context.Context) error, workers int, err error) {
+	client, err := newBareClient(ctx, t.account)
+	if err != nil {
+		return nil, 0, err
+	}
+	wanted := shape{verb: changes[0].verb, distant: t.account != t.controllerConfig}
+	if t.workers[wanted] == 0 {
+		if err := t.searchWorkers(ctx, client, wanted.distant); err != nil {
+			return nil, 0, fmt.Errorf("searching for the floor's best number of workers: %w", err)
+		}
+	}
+	workers = t.workers[wanted]
+	calls, err := encode(changes...)
+	return func(ctx context.Context) error {
+		if err := t.startClock(); err != nil {
+			return err
+		}
+		return client.sendAll(ctx, workers, calls)
+	}, workers, err
+}
+
+// searchWorkers applies, updates and deletes a ConfigMap per namespace with each number of workers.
+func (b *bench) searchWorkers(ctx context.Context, client bareClient, distant bool) error {
+	const set = "search"
+	namespaces := b.tenants[:min(searchSize, len(b.tenants))]
+	first, second := seededIn(namespaces, set, 1), seededIn(namespaces, set, 2)
+	// The first round also warms the API server up, so its number gets a second one.
+	rounds := []int{mostWorkers}
+	for workers := fewestWorkers; workers <= mostWorkers; workers *= 2 {
+		rounds = append(rounds, workers)
+	}
+	best := map[verb]time.Duration{}
+	for _, workers := range rounds {
+		line := fmt.Sprintf("floor with %d workers:", workers)
+		for _, c := range []change{{apply, first}, {update, second}, {remove, second}} {
+			calls, err := encode(c)
+			if err != nil {
+				return err
+			}
+			began := time.Now()
+			if err := client.sendAll(ctx, workers, calls); err != nil {
+				return err
+			}
+			took := time.Since(began)
+			if best[c.verb] == 0 || took < best[c.verb] {
+				best[c.verb], b.workers[shape{c.verb, distant}] = took, workers
+			}
+			line += fmt.Sprintf(" %s %.2f s", c.verb, took.Seconds())
+		}
+		log.Print(line)
+	}
+	return nil
+}
