@@ -1,0 +1,203 @@
+package e2e
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/understudy/understudy/pkg/api"
+	"github.com/understudy/understudy/test/harness"
+)
+
+func TestARestartWritesNothing(t *testing.T) {
+	privateBothWays(t, func(s *scene) {
+		s.start()
+		s.secret("source").create("stringData: {k: v}")
+		stamped := s.configMap("target").with("")
+		s.cel = true
+		s.mirror(synchronized, forExisting)
+		s.rules(
+			`generate: {synchronize: true, generateExisting: true, kind: Secret, name: password, data: {stringData: {k: "{{ random('[a-z]{20}') }}"}}}`,
+			"generate: {synchronize: true, kind: Secret, name: copy, clone: {namespace: $id, name: source}}",
+			mutateTarget+`  mutateExistingOnPolicyUpdate: true
+  patchStrategicMerge: {data: {stamped: "true", at: "{{ time_now_utc() }}"}}`)
+		trigger, _ := s.mirrored("a")
+		password := s.secret("password").awaitExists()
+		s.secret("copy").awaitExists()
+		stamped.await(`data: {stamped: "true"}`)
+		s.drain()
+		s.settle()
+		s.stop()
+		writes := s.watchWrites()
+
+		s.start()
+
+		s.settle()
+		assert.Empty(s, writes())
+		trigger.patch("metadata: {annotations: {note: irrelevant}}")
+		s.drain()
+		s.settle()
+		s.secret("password").assertUntouched(password)
+	})
+}
+
+func TestATargetThatDependsOnItsRequestSurvivesARestartAndComesBackTheSame(t *testing.T) {
+	privateBothWays(t, func(s *scene) {
+		s.start()
+		s.rules(`
+preconditions: {all: [{key: "{{ request.operation }}", operator: Equals, value: CREATE}]}
+generate: {synchronize: true, data: {data: {k: v, operation: "{{ request.operation }}"}}}`)
+		targets := []handle{s.configMap("a-out")}
+		if s.mode != harness.Standalone {
+			s.policy("ClusterPolicy", "$id-user").define("", `generate: {synchronize: true, name: user, data: {data: {k: "{{ request.userInfo.username }}"}}}`)
+			targets = append(targets, s.configMap("user"))
+		}
+		s.trigger("a", "")
+		before := map[handle]*harness.Object{}
+		for _, target := range targets {
+			before[target] = target.awaitExists()
+		}
+		s.drain()
+
+		s.stop()
+		s.start()
+
+		s.settle()
+		for target, old := range before {
+			target.assertUntouched(old)
+			target.delete()
+			assert.Equal(s, old.Object["data"], target.awaitSuccessor(old).Object["data"])
+		}
+	})
+}
+
+func TestWhatHappenedDuringDowntimeIsRepaired(t *testing.T) {
+	privateBothWays(t, func(s *scene) {
+		s.start()
+		source := s.secret("source").with("stringData: {k: v}")
+		s.cel = true
+		s.mirror(synchronized)
+		const kept = `generate: {synchronize: true, kind: Secret, name: "$name-copy", clone: {namespace: $id, name: source}}`
+		s.rules(kept, `generate: {name: "$name-once", data: {data: {k: v}}}`, `generate: {synchronize: true, name: "$name-rule", data: {data: {k: v}}}`)
+		doomedPolicy := s.policy("ClusterPolicy", "$id-doomed").define("", `generate: {synchronize: true, name: "$name-policy", data: {data: {k: v}}}`)
+		triggers := []string{"gone", "changed", "tampered", "robbed"}
+		for _, name := range triggers {
+			s.mirrored(name)
+			s.secret(name + "-copy").awaitExists()
+			for _, suffix := range []string{"-once", "-rule", "-policy"} {
+				s.configMap(name + suffix).awaitExists()
+			}
+		}
+		s.drain()
+		s.stop()
+
+		// No request is made for these changes, as if Kyverno had been down too.
+		s.configMap("gone").delete()
+		s.configMap("changed").patch("data: {k: changed}")
+		s.configMap("tampered-out").patch("data: {k: tampered}")
+		s.configMap("robbed-out").delete()
+		s.secret("robbed-copy").delete()
+		s.configMap("robbed-once").delete()
+		source.patch("data: {k: bmV3}")
+		doomedPolicy.delete()
+		s.rules(kept, `generate: {name: "$name-once", data: {data: {k: v}}}`)
+		s.trigger("new", "data: {k: v}")
+		s.start()
+
+		s.configMap("gone-out").awaitGone()
+		s.secret("gone-copy").awaitGone()
+		s.configMap("changed-out").await("data: {k: changed}")
+		s.configMap("tampered-out").await("data: {k: v}")
+		s.secret("changed-copy").await("data: {k: bmV3}")
+		for _, name := range triggers {
+			s.configMap(name + "-rule").awaitGone()
+			s.configMap(name + "-policy").awaitGone()
+		}
+		s.configMap("new-out").awaitExists()
+		s.configMap("new-once").awaitExists()
+		s.configMap("robbed-out").await("data: {k: v}")
+		s.secret("robbed-copy").await("data: {k: bmV3}")
+		s.settle()
+		s.configMap("robbed-once").assertAbsent()
+		s.configMap("gone-once").assertExists()
+	})
+}
+
+func TestARestoredBackupLosesNothing(t *testing.T) {
+	privateBothWays(t, func(s *scene) {
+		s.start()
+		policy := s.mirror(synchronized)
+		_, target := s.mirrored("a")
+		trigger := s.configMap("a")
+		s.drain()
+		s.stop()
+		backup := map[handle]*harness.Object{}
+		for _, object := range []handle{policy, trigger, target} {
+			backup[object] = object.get()
+			object.delete()
+		}
+
+		// The target comes back first, to a running controller that finds no policy and no trigger.
+		s.start()
+		restored := target.restore(backup[target])
+		s.settle()
+		policy.restore(backup[policy])
+		s.settle()
+		target.assertSame(restored)
+		heir := trigger.restore(backup[trigger])
+
+		target.await("metadata: {labels: {generate.kyverno.io/trigger-uid: " + string(heir.GetUID()) + "}}")
+		trigger.patch("data: {k: edited}")
+		target.await("data: {k: edited}")
+		target.assertSame(restored)
+	})
+}
+
+func TestKyvernosObjectsAreTakenOverInPlaceAndItsLeftoversSpared(t *testing.T) {
+	privateBothWays(t, func(s *scene) {
+		s.policy("ClusterPolicy", "$id").define("useServerSideApply: true", "generate: {synchronize: true, data: {data: {k: v, dropped: v}}}")
+		trigger := s.configMap("a").create(labelled)
+		byKyverno := func(name, policy, triggerUID string) *harness.Object {
+			object := s.configMap(name).build(s.parse(`
+data: {k: v, dropped: v}
+metadata:
+  labels:
+    app.kubernetes.io/managed-by: kyverno
+    generate.kyverno.io/policy-name: ` + policy + `
+    generate.kyverno.io/policy-namespace: ""
+    generate.kyverno.io/rule-name: first
+    generate.kyverno.io/trigger-group: ""
+    generate.kyverno.io/trigger-version: v1
+    generate.kyverno.io/trigger-kind: ConfigMap
+    generate.kyverno.io/trigger-namespace: $id
+    generate.kyverno.io/trigger-uid: ` + triggerUID))
+			stored, err := s.configMap(name).client().Create(s.ctx, object, metav1.CreateOptions{FieldManager: "Kyverno"})
+			require.NoError(s, err)
+			return stored
+		}
+		inherited := byKyverno("a-out", "$id", string(trigger.GetUID()))
+		ofNoPolicy := byKyverno("of-no-policy", "$id-gone", string(trigger.GetUID()))
+		ofNoTrigger := byKyverno("b-out", "$id", "aaaaaaaa-0000-4000-8000-000000000000")
+		writes := s.watchWrites()
+
+		s.start()
+
+		target := s.configMap("a-out")
+		target.awaitThat(func(object *harness.Object) error {
+			return covers("has a record", object.GetAnnotations()[api.RecordAnnotation] != "", true)
+		})
+		s.assertOneWrite(writes, "configmaps")
+		s.awaitMetric(2, "understudy_leftovers")
+
+		s.policy("ClusterPolicy", "$id").define("useServerSideApply: true", "generate: {synchronize: true, data: {data: {k: v}}}")
+		target.await("data: {k: v, dropped: null}")
+		target.assertSame(inherited)
+
+		s.configMap("a").delete()
+		target.awaitGone()
+		s.configMap("of-no-policy").assertUntouched(ofNoPolicy)
+		s.configMap("b-out").assertUntouched(ofNoTrigger)
+	})
+}

@@ -1,0 +1,173 @@
+package e2e
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/understudy/understudy/test/harness"
+)
+
+const (
+	often = "\nschedule: '@every 2s'\n"
+
+	classicDone = `conditions: {all: [{key: "{{ target.data.state }}", operator: Equals, value: done}]}`
+	celDone     = `conditions: [{name: done, expression: "object.data.state == 'done'"}]`
+)
+
+// scheduledKind is a kind that deletes on a schedule, with a condition that holds for finished objects.
+type scheduledKind struct{ kind, done, deletions string }
+
+var scheduledKinds = map[string]scheduledKind{
+	"ClusterCleanupPolicy":     {"ClusterCleanupPolicy", classicDone, "kyverno_cleanup_controller_deletedobjects_total"},
+	"CleanupPolicy":            {"CleanupPolicy", classicDone, "kyverno_cleanup_controller_deletedobjects_total"},
+	"DeletingPolicy":           {"DeletingPolicy", celDone, "kyverno_deleting_controller_deletedobjects_total"},
+	"NamespacedDeletingPolicy": {"NamespacedDeletingPolicy", celDone, "kyverno_deleting_controller_deletedobjects_total"},
+}
+
+func TestAScheduledPolicyDeletesWhatItSelectsAndNothingElse(t *testing.T) {
+	eachCase(t, scheduledKinds, func(s *scene, row scheduledKind) {
+		const done = "data: {state: done}"
+		s.namespace("$id-other").create("")
+		doomed, foreign := s.trigger("doomed", done), s.configMap("foreign").in("$id-other").asTrigger(done)
+		spared := []handle{
+			s.trigger("busy", "data: {state: busy}"),
+			s.configMap("unlabelled").with(done),
+			s.trigger("filtered", done),
+			s.trigger("kept", `metadata: {annotations: {understudy/keep: "true"}}, `+done),
+		}
+
+		policy := s.install(row.kind, often+row.done)
+
+		doomed.awaitGone()
+		policy.awaitRunAfter(time.Now())
+		if policy.namespace == "" {
+			foreign.assertAbsent()
+		} else {
+			foreign.assertExists()
+		}
+		for _, object := range spared {
+			object.assertExists()
+		}
+		s.awaitMetric(1, row.deletions, "policy_name=$id")
+	})
+}
+
+func TestAScheduleSurvivesAnErrorOnOneCandidate(t *testing.T) {
+	eachCase(t, scheduledKinds, func(s *scene, row scheduledKind) {
+		broken := s.trigger("a-broken", "data: {k: v}")
+		policy := s.install(row.kind, often+row.done)
+		policy.awaitWarning("state")
+
+		for i := range 2 {
+			s.trigger(fmt.Sprint("done-", i), "data: {state: done}").awaitGone()
+		}
+
+		broken.assertExists()
+	})
+}
+
+func TestNothingIsDeletedBeforeItsSlotOrWhilePaused(t *testing.T) {
+	bothWays(t, func(s *scene) {
+		candidate := s.trigger("a", "")
+		s.install("DeletingPolicy", `schedule: "0 0 1 1 * 2099"`)
+		s.install("NamespacedDeletingPolicy", `schedule: "0 0 1 1 * 2001"`)
+		paused := s.install("ClusterCleanupPolicy", `schedule: "@every 24h"`)
+		paused.patch(`metadata: {labels: {understudy/paused: "true"}}, spec: {schedule: "@every 1s"}`)
+
+		s.settle()
+		s.settle()
+		candidate.assertExists()
+
+		paused.patch("metadata: {labels: {understudy/paused: null}}")
+		candidate.awaitGone()
+	})
+}
+
+func TestCleanupContextIsLoadedForEachCandidate(t *testing.T) {
+	bothWays(t, func(s *scene) {
+		for name, state := range map[string]string{"a": "done", "b": "busy", "c": "done"} {
+			s.widget(name).create("spec: {state: " + state + "}")
+			s.trigger(name, "")
+		}
+
+		s.install("CleanupPolicy", often+`
+context: [{name: state, apiCall: {urlPath: "/apis/example.com/v1/namespaces/$id/widgets/{{ target.metadata.name }}", jmesPath: spec.state}}]
+conditions: {all: [{key: "{{ state }}", operator: Equals, value: done}]}`).awaitRunAfter(time.Now())
+
+		s.configMap("a").awaitGone()
+		s.configMap("c").awaitGone()
+		s.configMap("b").assertExists()
+	})
+}
+
+func TestASelectorOrAnExclusionOnlyEverNarrowsWhatIsDeleted(t *testing.T) {
+	bothWays(t, func(s *scene) {
+		plain, doomed, excluded := s.tenant("plain"), s.trigger("doomed", ""), s.trigger("excluded", "")
+		since := time.Now()
+
+		cleanup := s.install("ClusterCleanupPolicy", often+`
+match: {any: [{resources: {kinds: [Namespace], selector: $ours, namespaceSelector: {matchLabels: {tier: gold}}}}]}`)
+		deleting := s.install("DeletingPolicy", often+`
+matchConstraints:
+  objectSelector: $ours
+  resourceRules: [`+configMapRule+`]
+  excludeResourceRules: [{apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [DELETE], resourceNames: [excluded]}]`)
+
+		cleanup.awaitRunAfter(since)
+		deleting.awaitRunAfter(since)
+		doomed.awaitGone()
+		plain.assertHas("metadata: {deletionTimestamp: null}")
+		excluded.assertExists()
+	})
+}
+
+func TestAScheduledDeletionUsesThePolicysPropagation(t *testing.T) {
+	bothWays(t, func(s *scene) {
+		owner := s.trigger("owner", "")
+		dependent := s.dependentOf(owner)
+
+		s.install("DeletingPolicy", often+"deletionPropagationPolicy: Orphan")
+
+		owner.awaitGone()
+		dependent.await("metadata: {ownerReferences: null}")
+	})
+}
+
+func TestASlotMissedDuringDowntimeGivesOneRun(t *testing.T) {
+	s := private(t, harness.WithCleanup)
+	const lastRun = `status: {lastExecutionTime: "2020-01-01T00:00:00Z"}`
+	policy := s.install("ClusterCleanupPolicy", `schedule: "@every 24h"`)
+	policy.patch(lastRun, "status")
+	missed := s.trigger("missed", "")
+	since := time.Now()
+
+	s.start()
+	missed.awaitGone()
+	ran := policy.awaitRunAfter(since.Add(-time.Second))
+	s.stop()
+	later := s.trigger("later", "")
+	s.start()
+
+	s.settle()
+	later.assertExists()
+	policy.assertUntouched(ran)
+}
+
+func (s *scene) dependentOf(owner handle) handle {
+	s.Helper()
+	return s.configMap("dependent").with(fmt.Sprintf(
+		"metadata: {ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: %s, uid: %s}]}", owner.name, owner.get().GetUID()))
+}
+
+// awaitRunAfter waits for a scheduled policy's lastExecutionTime to pass a time.
+func (h handle) awaitRunAfter(since time.Time) *harness.Object {
+	h.s.Helper()
+	return h.awaitThat(func(policy *harness.Object) error {
+		ran, err := time.Parse(time.RFC3339, field(policy, "status", "lastExecutionTime"))
+		if err == nil && !ran.After(since) {
+			return fmt.Errorf("it last ran at %s", ran)
+		}
+		return err
+	})
+}
