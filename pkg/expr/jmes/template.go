@@ -26,13 +26,15 @@ type Site struct {
 	Path []string
 	// Subject is the expression for the object that {{ @ }} looks into, such as "target".
 	Subject string
+	// IsPatch marks a strategic merge patch, whose anchors and directives only the policy may write.
+	IsPatch bool
 }
 
 // CompileTemplate compiles the part of a JSON document that the site points at.
 func CompileTemplate(document any, site Site) (*Template, error) {
 	value, _ := descend(document, site.Path)
 	var usage Usage
-	builder := templateBuilder{leaf: func(s string, at []step, _ bool) (renderer, error) {
+	builder := templateBuilder{leaf: func(s string, at []step, isKey bool) (renderer, error) {
 		if strings.Contains(s, "$(") {
 			var err error
 			if s, err = dereference(s, document, append(slices.Clone(site.Path), stepNames(at)...)); err != nil {
@@ -48,6 +50,9 @@ func CompileTemplate(document any, site Site) (*Template, error) {
 			return nil, err
 		}
 		usage.add(t.Usage())
+		if _, literal := t.Literal(); site.IsPatch && !literal {
+			return patchText{t, isKey}, nil
+		}
 		return t.simplest(), nil
 	}}
 	root, err := builder.build(value, nil)

@@ -24,6 +24,9 @@ const (
 	Some
 )
 
+// Directive is the key by which a strategic merge patch deletes or replaces what it stands in.
+const Directive = "$patch"
+
 var anchorsByOpening = map[string]Anchor{
 	"": Conditional, "<": Global, "+": AddIfAbsent, "=": IfPresent, "X": Absent, "^": Some,
 }
