@@ -191,6 +191,9 @@ func (t *trial) admit(ctx context.Context, resource string) error {
 	if err != nil {
 		return err
 	}
-	// The API server takes a moment to learn of a webhook, and the controller to finish starting.
-	return pause(ctx, 2*time.Second)
+	// The API server takes a moment to learn of a webhook.
+	if err := pause(ctx, time.Second); err != nil {
+		return err
+	}
+	return t.awaitQuiet(ctx, admission, userOf(harness.Namespace, admissionRole.account()))
 }

@@ -73,7 +73,7 @@ func latencyAmongPolicies(ctx context.Context, t *trial) (sample, error) {
 func latencyInRollout(ctx context.Context, t *trial) (sample, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	a, err := t.newArrivals(ctx)
+	a, err := t.expectNewcomers(ctx)
 	if err != nil {
 		return sample{}, err
 	}
@@ -103,7 +103,7 @@ func (t *trial) measureArrivals(ctx context.Context) (sample, error) {
 	defer t.stopProfile()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	a, err := t.newArrivals(ctx)
+	a, err := t.expectNewcomers(ctx)
 	if err != nil {
 		return sample{}, err
 	}
@@ -131,7 +131,7 @@ type newcomers struct {
 	floor    bareClient
 }
 
-func (t *trial) newArrivals(ctx context.Context) (newcomers, error) {
+func (t *trial) expectNewcomers(ctx context.Context) (newcomers, error) {
 	client, err := newBareClient(ctx, t.account)
 	if err != nil {
 		return newcomers{}, err

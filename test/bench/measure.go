@@ -104,6 +104,7 @@ func (t *trial) time(ctx context.Context, w work, changes []change, reports chan
 			if err != nil {
 				return err
 			}
+			// Kyverno can begin a backlog before it is seen to hold the Lease.
 			if early := t.clock.began.Sub(times[0]); early > 0 && !t.side.isKyverno() {
 				return fmt.Errorf("the first of the %s changed %s before the clock started", o.resource, early)
 			}

@@ -20,6 +20,8 @@ type bench struct {
 	// workers remembers the floor's best number of workers.
 	workers  map[shape]int
 	failures int
+	// dirty is whether the last trial's objects are still there.
+	dirty bool
 }
 
 func run(ctx context.Context, o options) (err error) {
@@ -50,6 +52,9 @@ func run(ctx context.Context, o options) (err error) {
 // runSizes goes from small to large, so that a cluster never has more namespaces than the size.
 func (b *bench) runSizes(ctx context.Context) error {
 	for _, size := range b.sizes {
+		if err := b.tidy(ctx); err != nil {
+			return err
+		}
 		if err := b.grow(ctx, size); err != nil {
 			return err
 		}
@@ -76,18 +81,31 @@ func (b *bench) runScenario(ctx context.Context, s scenario, reports bool) error
 			if len(workloads) == 0 || failed[who] || repeat >= b.repeatsOf(s, who) {
 				continue
 			}
+			if err := b.tidy(ctx); err != nil {
+				return err
+			}
 			t := &trial{bench: b, side: who, mode: s.mode, withReports: reports, account: b.controllerConfig}
 			before := b.failures
 			err := b.runTrial(ctx, t, workloads)
 			t.close()
+			b.dirty = true
 			if err != nil {
 				return err
 			}
-			if err := b.wipe(ctx); err != nil {
-				return fmt.Errorf("cleaning up: %w", err)
-			}
 			failed[who] = b.failures > before
 		}
+	}
+	return nil
+}
+
+// tidy cleans up only when the cluster is needed again, which spares the last and largest trial.
+func (b *bench) tidy(ctx context.Context) error {
+	if !b.dirty {
+		return nil
+	}
+	b.dirty = false
+	if err := b.wipe(ctx); err != nil {
+		return fmt.Errorf("cleaning up: %w", err)
 	}
 	return nil
 }

@@ -21,6 +21,10 @@ const (
 func scaleScenarios() []scenario {
 	m := &footprint{source: sourceSecret(1, mediumSecret)}
 	return []scenario{
+		{at: largestSize, mode: harness.BesideKyverno, once: true, workloads: []workload{{
+			name: "backlog-10x", about: "Backlog of ten UPDATE requests per namespace, each with the old and the new object", sides: onlyOurs,
+			run: hugeBacklog, targets: []target{steady, memoryUnder(128), fewestWrites}, long: true,
+		}}},
 		{at: largestSize, mode: harness.BesideKyverno, once: true, workloads: []workload{
 			{
 				name: "memory", about: "Rollout of three targets per namespace, one a 16 KiB Secret", sides: onlyOurs, run: m.rollout,
@@ -36,10 +40,6 @@ func scaleScenarios() []scenario {
 				run: m.amongSecrets, targets: []target{littleMoreMemory},
 			},
 		}},
-		{at: largestSize, mode: harness.BesideKyverno, once: true, workloads: []workload{{
-			name: "backlog-10x", about: "Backlog of ten UPDATE requests per namespace, each with the old and the new object", sides: onlyOurs,
-			run: hugeBacklog, targets: []target{steady, memoryUnder(128), fewestWrites}, long: true,
-		}}},
 	}
 }
 

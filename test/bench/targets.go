@@ -113,7 +113,8 @@ var (
 		return fmt.Sprintf("%.3f", each), each < 0.1
 	})
 	noWrites = ourTarget("writes nothing", func(s series) (string, bool) {
-		return fmt.Sprintf("%.0f writes", s.worst(writes)), s.worst(writes) == 0
+		bookkeeping := s.worst(func(run sample) float64 { return float64(run.Bookkeeping) })
+		return fmt.Sprintf("%.0f writes, and %.0f to status and state", s.worst(writes), bookkeeping), s.worst(writes) == 0
 	})
 	noSlowerThanRollout = ourTarget("no slower than the rollout's targets", func(s series) (string, bool) {
 		share := s.median(func(run sample) float64 { return run.Seconds / run.Baseline })

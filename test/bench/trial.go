@@ -152,25 +152,27 @@ func (t *trial) stopController() error {
 	return controller.Stop()
 }
 
-// settle waits for a spell in which the controller makes no call and uses next to no CPU.
-func (t *trial) settle(ctx context.Context) error {
+func (t *trial) settle(ctx context.Context) error { return t.awaitQuiet(ctx, t.controller, t.user) }
+
+// awaitQuiet waits for a spell in which a controller makes no call and uses next to no CPU.
+func (t *trial) awaitQuiet(ctx context.Context, controller *harness.Controller, user string) error {
 	for {
 		mark, err := t.AuditMark()
 		if err != nil {
 			return err
 		}
-		before, err := t.controller.Usage()
+		before, err := controller.Usage()
 		if err != nil {
 			return err
 		}
 		if err := pause(ctx, quietWindow); err != nil {
 			return err
 		}
-		requests, err := t.Requests(t.user, mark)
+		requests, err := t.Requests(user, mark)
 		if err != nil {
 			return err
 		}
-		after, err := t.controller.Usage()
+		after, err := controller.Usage()
 		if err != nil {
 			return err
 		}

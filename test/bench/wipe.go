@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"math"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -72,7 +73,8 @@ func (s *stage) wipe(ctx context.Context) error {
 
 func (s *stage) remove(ctx context.Context, selections ...selection) error {
 	for _, selected := range selections {
-		for {
+		var failure error
+		for left := math.MaxInt; ; {
 			list, err := s.metadata.Resource(selected.resource).List(ctx, selected.options())
 			if err != nil {
 				return err
@@ -80,10 +82,11 @@ func (s *stage) remove(ctx context.Context, selections ...selection) error {
 			if len(list.Items) == 0 {
 				break
 			}
-			// A large collection outlasts the API server's limit for one call.
-			if err := s.removeListed(ctx, selected, list.Items); err != nil && !apierrors.IsTimeout(err) {
-				return err
+			// A large collection outlasts the API server's limit for one call, so progress is enough.
+			if len(list.Items) >= left && failure != nil {
+				return failure
 			}
+			left, failure = len(list.Items), s.removeListed(ctx, selected, list.Items)
 		}
 	}
 	return nil
