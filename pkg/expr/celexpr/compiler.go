@@ -158,7 +158,13 @@ func (c *Compiler) Compile(field, source string, result Result) (*Program, error
 	return program, nil
 }
 
-func (c *Compiler) compile(source string, result Result) (*Program, error) {
+func (c *Compiler) compile(source string, result Result) (_ *Program, err error) {
+	// cel-go's check of list literals panics on an optional element of type dyn, for one.
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("the CEL compiler fails on this expression: %v", cause)
+		}
+	}()
 	if strings.TrimSpace(source) == "" {
 		return nil, errors.New("the expression is empty")
 	}

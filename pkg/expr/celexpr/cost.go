@@ -2,6 +2,7 @@ package celexpr
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/google/cel-go/common/operators"
@@ -106,8 +107,10 @@ func priceOf(function string) price {
 		return price{before: costOfMembership}
 	case "distinct", "sets.contains", "sets.equivalent", "sets.intersects":
 		return price{before: costOfPairs, builds: buildsAnything}
-	case "matches", "find", "findAll", "regex.extract", "regex.extractAll", "regex.replace", "indexOf", "lastIndexOf":
+	case "matches", "find", "regex.extract", "indexOf", "lastIndexOf":
 		return price{before: costOfSearch, builds: buildsAnything}
+	case "findAll", "regex.extractAll", "regex.replace":
+		return price{before: costOfAllMatches}
 	case "replace":
 		return price{before: costOfReplace}
 	case "split":
@@ -160,6 +163,23 @@ func costOfSearch(args []ref.Val) int {
 		cost += (1 + len(str(args[0]))) * len(str(arg)) / bytesReadPerUnit
 	}
 	return cost
+}
+
+// costOfAllMatches counts the matches first. Each is kept or replaced, and every group that a
+// replacement refers to can repeat the whole text.
+func costOfAllMatches(args []ref.Val) int {
+	cost := costOfSearch(args)
+	pattern, err := regexp.Compile(str(args[1]))
+	if err != nil || cost > MaxExpressionCost {
+		return cost
+	}
+	text, replacement, matches := str(args[0]), str(firstOf(args[2:])), 0
+	pattern.ReplaceAllStringFunc(text, func(string) string {
+		matches++
+		return ""
+	})
+	built := matches*len(replacement) + len(text)*(1+strings.Count(replacement, `\`))
+	return cost + matches*elementCost*(2+pattern.NumSubexp()) + built/bytesBuiltPerUnit
 }
 
 func costOfReplace(args []ref.Val) int {

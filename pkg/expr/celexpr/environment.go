@@ -6,6 +6,8 @@ import (
 
 	"github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common/ast"
+	"github.com/google/cel-go/common/operators"
+	"github.com/google/cel-go/common/overloads"
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/ext"
 	"github.com/google/cel-go/interpreter"
@@ -96,11 +98,25 @@ var commonEnvironment = sync.OnceValues(func() (*cel.Env, error) {
 			return factory.NewCall(orValueFunction, target, args[0]), nil
 		})),
 		cel.Function(orValueFunction, cel.Overload("or_value", []*types.Type{types.DynType, types.DynType}, types.DynType)),
+		cel.Macros(comparableWithNull(operators.Equals), comparableWithNull(operators.NotEquals)),
 		cel.Variable(objectName, types.DynType),
 		cel.Variable(oldObjectName, types.DynType),
 		cel.Variable(requestName, requestType),
 	)
 })
+
+// comparableWithNull lets the result of resource.Get be compared with null, which it can be though
+// its type is a map.
+func comparableWithNull(operator string) cel.Macro {
+	return cel.GlobalMacro(operator, 2, func(factory cel.MacroExprFactory, _ ast.Expr, args []ast.Expr) (ast.Expr, *cel.Error) {
+		for i, arg := range args {
+			if arg.AsLiteral() == types.NullValue {
+				return factory.NewCall(operator, factory.NewCall(overloads.TypeConvertDyn, args[1-i]), arg), nil
+			}
+		}
+		return nil, nil
+	})
+}
 
 func newEnvironment(dialect Dialect) (*environment, error) {
 	common, err := commonEnvironment()

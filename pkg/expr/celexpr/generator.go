@@ -94,12 +94,26 @@ func (e *Evaluation) eachObject(value ref.Val, visit func(*unstructured.Unstruct
 			return errors.New("an object lacks a valid apiVersion or kind")
 		case object.GetName() == "":
 			return fmt.Errorf("a %s lacks metadata.name", kind.Kind)
+		case !holdsText(content, "labels") || !holdsText(content, "annotations"):
+			return fmt.Errorf("the labels and annotations of a %s must be strings", kind.Kind)
 		}
 		if err := visit(object); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// holdsText is checked because Unstructured's accessors drop a whole map for one other value.
+func holdsText(object map[string]any, field string) bool {
+	value, _, _ := unstructured.NestedFieldNoCopy(object, "metadata", field)
+	entries, isMap := value.(map[string]any)
+	for _, entry := range entries {
+		if _, isText := entry.(string); !isText && entry != nil {
+			return false
+		}
+	}
+	return isMap || value == nil
 }
 
 // placeOf is the namespace that an object goes to, given the one that was asked for.

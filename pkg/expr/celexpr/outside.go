@@ -20,14 +20,14 @@ func outsideFunctions() []function {
 	return []function{{
 		names: []string{"Get", "get"}, member: true,
 		signatures: []signature{{httpType, text}, {httpType, text, stringMapType}},
-		result:     types.AnyType,
+		result:     types.DynType,
 		run: func(e *Evaluation, args []ref.Val) (ref.Val, error) {
 			return e.fetch(world.HTTPRequest{Method: http.MethodGet}, args[0], args[1], args[2:])
 		},
 	}, {
 		names: []string{"Post", "post"}, member: true,
 		signatures: []signature{{httpType, text, types.DynType}, {httpType, text, types.DynType, stringMapType}},
-		result:     types.AnyType,
+		result:     types.DynType,
 		run: func(e *Evaluation, args []ref.Val) (ref.Val, error) {
 			body, err := e.marshal(args[2])
 			if err != nil {

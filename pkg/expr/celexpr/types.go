@@ -27,7 +27,7 @@ var (
 	gvrType   = types.NewOpaqueType("policy.Resource")
 	imageType = types.NewOpaqueType("policy.Image")
 
-	objectMapType  = types.NewMapType(types.StringType, types.AnyType)
+	objectMapType  = types.NewMapType(types.StringType, types.DynType)
 	stringMapType  = types.NewMapType(types.StringType, types.StringType)
 	stringListType = types.NewListType(types.StringType)
 )

@@ -28,7 +28,7 @@ type exception struct {
 }
 
 // CompileException compiles a PolicyException of the group policies.kyverno.io. The result also has
-// the method ExpiresAt() time.Time, which gives zero if it never expires.
+// the methods ExpiresAt() time.Time, which gives zero if it never expires, and Reads() policy.Reads.
 func CompileException(object *unstructured.Unstructured) (policy.Exception, error) {
 	spec, err := specOf[api.CELPolicyExceptionSpec](object)
 	if err != nil {
@@ -71,6 +71,15 @@ func (x *exception) Covers(kind, namespace, name string) bool {
 
 // ExpiresAt is when the exception stops counting, or zero.
 func (x *exception) ExpiresAt() time.Time { return x.expiresAt }
+
+// Reads is what the exception's conditions look at, on top of what the policy's rule does.
+func (x *exception) Reads() policy.Reads {
+	var usage celexpr.Usage
+	for _, conditions := range x.conditions {
+		usage.Add(conditions.Usage())
+	}
+	return usage.Reads()
+}
 
 func (x *exception) key() string { return x.namespace + "/" + x.name }
 

@@ -70,7 +70,7 @@ func (t triggers) needsAdmission(reads policy.Reads) string {
 	case reads.Any(policy.Requester):
 		return "reads the requester"
 	case reads.Any(policy.Details):
-		return "reads the request's uid or options"
+		return "reads the request's options"
 	case t.lists(admissionregistrationv1.Connect):
 		return "matches CONNECT"
 	}
