@@ -2,14 +2,18 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
+	"net/url"
 	"os"
 	"slices"
 	"strconv"
 	"time"
 
 	"github.com/spf13/pflag"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/understudy/understudy/test/harness"
@@ -182,7 +186,7 @@ func (t *trial) admit(ctx context.Context, resource string) error {
 		for _, webhook := range configuration.Webhooks {
 			for _, rule := range webhook.Rules {
 				if slices.Contains(rule.Resources, resource) {
-					return nil
+					return handshake(ctx, webhook.ClientConfig)
 				}
 			}
 		}
@@ -196,4 +200,21 @@ func (t *trial) admit(ctx context.Context, resource string) error {
 		return err
 	}
 	return t.awaitQuiet(ctx, admission, userOf(harness.Namespace, admissionRole.account()))
+}
+
+// handshake fails until a webhook has its certificate, which can be after it is registered.
+func handshake(ctx context.Context, webhook admissionv1.WebhookClientConfig) error {
+	roots := x509.NewCertPool()
+	if webhook.URL == nil || !roots.AppendCertsFromPEM(webhook.CABundle) {
+		return errors.New("the webhook has no URL or no CA")
+	}
+	address, err := url.Parse(*webhook.URL)
+	if err != nil {
+		return err
+	}
+	conn, err := (&tls.Dialer{Config: &tls.Config{RootCAs: roots}}).DialContext(ctx, "tcp", address.Host)
+	if err != nil {
+		return err
+	}
+	return conn.Close()
 }

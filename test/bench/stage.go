@@ -23,6 +23,8 @@ const (
 	operatorAccount = "operator"
 	secretWatchRole = "bench-watch-secrets"
 	setupWorkers    = 32
+	// youngCRD is the age below which the API server delays each creation of a CRD's objects.
+	youngCRD = 5 * time.Second
 )
 
 // stage is the cluster that all workloads share.
@@ -84,8 +86,14 @@ func (s *stage) install(ctx context.Context, manifests []string) error {
 	if s.operatorConfig, err = s.ServiceAccountConfig(ctx, homeNamespace, operatorAccount); err != nil {
 		return err
 	}
-	s.metadata, err = metadata.NewForConfig(s.AdminConfig())
-	return err
+	if s.metadata, err = metadata.NewForConfig(s.AdminConfig()); err != nil {
+		return err
+	}
+	// The API server sets up a custom kind's storage on first use, which must be off every clock.
+	if err := s.wipe(ctx); err != nil {
+		return err
+	}
+	return pause(ctx, youngCRD)
 }
 
 func (s *stage) grantSecretWatch(ctx context.Context) error {
