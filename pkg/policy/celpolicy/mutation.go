@@ -113,14 +113,14 @@ func (m mutation) mergeError(err error) error {
 	}
 	first := slices.MinFunc(problems, func(a, b typed.ValidationError) int { return strings.Compare(a.Path, b.Path) })
 	fields, _, _ := strings.Cut(first.Path, "[")
-	shown := "Object"
+	shown := []string{"Object"}
 	for field := range strings.SplitSeq(strings.TrimPrefix(fields, "."), ".") {
 		if field == "" || !m.program.Spells(field) {
 			break
 		}
-		shown += "." + field
+		shown = append(shown, field)
 	}
-	return fmt.Errorf("something at or under %s does not fit the kind's schema", shown)
+	return fmt.Errorf("something at or under %s does not fit the kind's schema", strings.Join(shown, "."))
 }
 
 // applyOperations gives the target as it is if a test fails.
