@@ -27,11 +27,9 @@ type selection struct {
 	edits []edit
 }
 
-// edit is a patch for the target's item at an index.
-type edit struct {
-	index  int
-	fields map[string]any
-}
+// edit is a patch for one of the target's items. It holds the item itself, because an earlier edit may
+// move it.
+type edit struct{ item, fields map[string]any }
 
 // resolve settles a patch's anchors against the target, and changes neither.
 func resolve(patch, target any) (any, verdict) {
@@ -139,14 +137,15 @@ func passesGlobal(test any, items []any) bool {
 // selectItems resolves an anchored item against each of the target's named items in turn.
 func selectItems(patch any, items []any) []edit {
 	var edits []edit
-	for i, item := range items {
-		if fields, _ := item.(map[string]any); fields["name"] == nil {
+	for _, item := range items {
+		named, _ := item.(map[string]any)
+		if named["name"] == nil {
 			continue
 		}
-		resolved, result := resolve(patch, item)
-		if fields, ok := resolved.(map[string]any); ok && result == holds {
-			delete(fields, "name")
-			edits = append(edits, edit{i, fields})
+		resolved, result := resolve(patch, named)
+		fields, _ := resolved.(map[string]any)
+		if delete(fields, "name"); result == holds && len(fields) > 0 {
+			edits = append(edits, edit{named, fields})
 		}
 	}
 	return edits

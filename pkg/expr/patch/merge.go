@@ -122,9 +122,11 @@ func mergeItems(target, patch []any, at place) (any, error) {
 		same := func(other any) bool { return sameItem(keys, item, other) }
 		var current any
 		if i := slices.IndexFunc(front, same); i >= 0 {
-			current, front = front[i], slices.Delete(front, i, i+1)
+			current = front[i]
+			front = slices.Delete(front, i, i+1)
 		} else if i := slices.IndexFunc(target, same); i >= 0 {
-			current, target = target[i], slices.Delete(target, i, i+1)
+			current = target[i]
+			target = slices.Delete(target, i, i+1)
 		}
 		merged, err := merge(current, item, at.item())
 		if err != nil {

@@ -11,23 +11,29 @@ import (
 // merge key keeps its other items and their order, since the anchors show that the patch is not
 // meant to be the whole list.
 func mergeSelection(target []any, patch selection, at place) (any, error) {
+	indexes := make(map[uintptr]int, len(target))
+	for i, item := range target {
+		if fields, ok := item.(map[string]any); ok {
+			indexes[reflect.ValueOf(fields).Pointer()] = i
+		}
+	}
 	// order lists each edited item once.
 	var order []int
 	edited := make([]bool, len(target))
 	for _, edit := range patch.edits {
-		fields, present := target[edit.index].(map[string]any)
-		if !present {
+		i, present := indexes[reflect.ValueOf(edit.item).Pointer()]
+		if !present || target[i] == nil {
 			continue
 		}
-		name := fields["name"]
-		merged, err := mergeFields(fields, edit.fields, at.item())
+		name := edit.item["name"]
+		merged, err := mergeFields(edit.item, edit.fields, at.item())
 		if err != nil {
 			return nil, err
 		}
 		// A replaced item keeps the name that it was picked by.
-		fields["name"], target[edit.index] = name, merged
-		if !edited[edit.index] {
-			edited[edit.index], order = true, append(order, edit.index)
+		edit.item["name"], target[i] = name, merged
+		if !edited[i] {
+			edited[i], order = true, append(order, i)
 		}
 	}
 	_, keyed := at.mergeKeys()

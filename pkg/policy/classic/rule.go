@@ -41,7 +41,7 @@ func (p *policyCompiler) gate(rule *api.Rule) (*gate, variables, error) {
 	if g.context, vars, err = p.entries(rule.Context, vars); err != nil {
 		return nil, vars, err
 	}
-	g.preconditions, err = vars.rawConditions(rule.Preconditions)
+	g.preconditions, err = vars.rulePreconditions(rule.Preconditions)
 	return g, vars, at("preconditions", err)
 }
 

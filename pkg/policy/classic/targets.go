@@ -43,7 +43,10 @@ func (c compiler) mutateTarget(spec api.MutationTarget, v variables) (*mutateTar
 	if t.context, v, err = c.entries(spec.Context, v.with(needs{target: true}, "target")); err != nil {
 		return nil, err
 	}
-	t.preconditions, err = v.rawConditions(spec.Preconditions)
+	preconditions, err := decodeConditions(spec.Preconditions)
+	if err == nil {
+		t.preconditions, err = v.conditions(preconditions, jmes.RuleDialect)
+	}
 	return t, at("preconditions", err)
 }
 
@@ -72,7 +75,7 @@ func renderGlob(ctx context.Context, scope jmes.Scope, text *jmes.Text) (string,
 	switch {
 	case slices.ContainsFunc(pieces, func(piece jmes.Piece) bool { return piece.FromData && isGlob(piece.Text) }):
 		return "", fmt.Errorf("a variable in %q gives a wildcard", text)
-	case strings.Trim(glob, "*") == "":
+	case glob == "", isGlob(glob) && slices.Contains(pieces, jmes.Piece{FromData: true}):
 		return "", fmt.Errorf("a variable in %q gives an empty string", text)
 	}
 	return glob, nil

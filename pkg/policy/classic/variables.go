@@ -1,15 +1,11 @@
 package classic
 
 import (
-	"bytes"
 	"fmt"
 	"maps"
-	"slices"
 
-	admissionv1 "k8s.io/api/admission/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/understudy/understudy/pkg/api"
 	"github.com/understudy/understudy/pkg/expr/jmes"
 	"github.com/understudy/understudy/pkg/policy"
 )
@@ -177,70 +173,4 @@ func (v variables) search(source string) (*jmes.Expression, error) {
 		return nil, at("jmesPath", err)
 	}
 	return expression, at("jmesPath", v.use(expression.SearchUsage()))
-}
-
-func (v variables) conditions(spec *api.Conditions, dialect jmes.Dialect) (*jmes.Conditions, error) {
-	if spec == nil {
-		return nil, nil
-	}
-	for _, condition := range slices.Concat(spec.Any, spec.All) {
-		if err := checkOperationValue(condition); err != nil {
-			return nil, err
-		}
-	}
-	conditions, err := jmes.CompileConditions(spec, dialect)
-	if err != nil {
-		return nil, err
-	}
-	return conditions, v.use(conditions.Usage())
-}
-
-// rawConditions also takes a bare list, all of which must hold.
-func (v variables) rawConditions(raw *runtime.RawExtension) (*jmes.Conditions, error) {
-	if !isSet(raw) {
-		return nil, nil
-	}
-	var spec api.Conditions
-	var err error
-	if bytes.HasPrefix(raw.Raw, []byte("[")) {
-		err = decode(raw.Raw, &spec.All)
-	} else if err = decode(raw.Raw, &spec); err == nil {
-		err = checkConditionKeys(raw)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return v.conditions(&spec, jmes.RuleDialect)
-}
-
-// checkConditionKeys catches a misspelling, which no schema does here, and which would always hold.
-func checkConditionKeys(raw *runtime.RawExtension) error {
-	value, err := jmes.Decode(raw)
-	fields, _ := value.(map[string]any)
-	for _, key := range slices.Sorted(maps.Keys(fields)) {
-		if key != "any" && key != "all" {
-			return fmt.Errorf("%q is neither any nor all", key)
-		}
-	}
-	return err
-}
-
-// checkOperationValue catches a comparison of request.operation with what it can never be.
-func checkOperationValue(condition api.Condition) error {
-	// A field that cannot be decoded is reported when it is compiled.
-	key, _ := jmes.Decode(condition.Key)
-	if key != "{{request.operation}}" && key != "{{ request.operation }}" {
-		return nil
-	}
-	value, _ := jmes.Decode(condition.Value)
-	values, isList := value.([]any)
-	if !isList {
-		values = []any{value}
-	}
-	for _, value := range values {
-		if text, _ := value.(string); text != "" && !isGlob(text) && len(jmes.Variables(text)) == 0 && !slices.Contains(operations, admissionv1.Operation(text)) {
-			return fmt.Errorf("request.operation is compared with %q, which is none of %v", text, operations)
-		}
-	}
-	return nil
 }
