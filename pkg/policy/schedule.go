@@ -78,7 +78,7 @@ type cron struct {
 }
 
 func parseCron(text string, zone *time.Location) (_ Schedule, err error) {
-	// The library accepts a backwards range such as 50-10, and then indexes an empty list.
+	// The library accepts a backwards range with a step, such as 50-10/5, and then indexes an empty list.
 	defer func() {
 		if recover() != nil {
 			err = errors.New("a field selects no value")

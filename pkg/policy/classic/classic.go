@@ -26,6 +26,8 @@ const (
 	MaxForEachSteps = 100_000
 	// MaxTargets caps the objects that one generate rule makes for one trigger.
 	MaxTargets = 10_000
+	// MaxForEachSize caps the bytes that a rule's loops render for one trigger, or one patched target.
+	MaxForEachSize = 64 << 20
 	// MaxRuleNameLength is what fits in a label.
 	MaxRuleNameLength = 63
 )

@@ -68,6 +68,18 @@ func (l *loop) enter(ctx context.Context, outer frame, index int, element any) (
 	return inner, holds, err
 }
 
+var errTooMuch = fmt.Errorf("what the loops render is %w of %d bytes", jmes.ErrLimit, MaxForEachSize)
+
+// volume adds up the bytes that loops render.
+type volume int
+
+func (v *volume) add(rendered any) error {
+	if *v += volume(jmes.Size(rendered, MaxForEachSize)); *v > MaxForEachSize {
+		return errTooMuch
+	}
+	return nil
+}
+
 type elementScope struct {
 	jmes.Scope
 	loop    *loop

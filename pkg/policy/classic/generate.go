@@ -166,6 +166,7 @@ func (g *generator) Render(ctx context.Context, in policy.Input) (policy.Renderi
 // runLoops goes on past an element that fails.
 func (g *generator) runLoops(ctx context.Context, outer frame, into *policy.Rendering) error {
 	var errs []error
+	var rendered volume
 	failures := 0
 	fail := func(loop int, err error) {
 		if failures++; failures <= maxReportedErrors {
@@ -182,8 +183,16 @@ func (g *generator) runLoops(ctx context.Context, outer frame, into *policy.Rend
 				return ctx.Err()
 			}
 			inner, runs, err := loop.enter(ctx, outer, index, element)
+			before := len(into.Targets)
 			if runs {
 				err = loop.make(ctx, inner.Scope, into)
+			}
+			for _, target := range into.Targets[before:] {
+				// A copy shares its content with its source.
+				if target.Source == nil && rendered.add(target.Object.Object) != nil {
+					into.Targets = nil
+					return errTooMuch
+				}
 			}
 			if err != nil {
 				fail(i, fmt.Errorf("element %d: %w", index, err))

@@ -3,6 +3,7 @@ package classic_test
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -181,6 +182,20 @@ func TestLongListsAreRenderedUpToTheLimits(t *testing.T) {
 	assert.ErrorContains(t, err, "and 997 more")
 }
 
+func TestLoopsCannotRenderWithoutBound(t *testing.T) {
+	in := withItems(t, 100)
+	in.Object.Object["large"] = strings.Repeat("x", 1<<20)
+	const each, large = `list: request.object.items, `, `{a: "{{ request.object.large }}"}`
+	rendering, err := generateRule(t, onPods, `generate: {foreach: [{`+each+toConfigMap+`, data: `+large+`}]}`).Render(t.Context(), in)
+	assert.ErrorIs(t, err, jmes.ErrLimit)
+	assert.Empty(t, rendering.Targets)
+
+	selected, err := selections(t, clusterPolicy, in, `mutate: {`+anyPod+`, foreach: [{`+each+`patchStrategicMerge: `+large+`}]}`)
+	require.NoError(t, err)
+	_, _, err = selected[0].Patch(t.Context(), worldtest.Object(t, otherPod))
+	assert.ErrorIs(t, err, jmes.ErrLimit)
+}
+
 func TestANamespacedPolicyIsConfinedAfterSubstitution(t *testing.T) {
 	const elsewhere = `"{{ request.object.metadata.annotations.secret }}"`
 	for _, generate := range []string{
@@ -201,6 +216,7 @@ func TestNamingChangesWithIdentityAndNotWithContent(t *testing.T) {
 	each := func(name, data string) string {
 		return `foreach: [{list: request, apiVersion: v1, kind: Secret, namespace: a, name: ` + name + `, data: ` + data + `}]`
 	}
+	assert.Equal(t, "c2366c753a3354ea", naming(toConfigMap), "targets in clusters hold this value")
 	assert.Equal(t, naming(toConfigMap), naming(toConfigMap+`, synchronize: true, data: {a: b}`))
 	assert.Equal(t, naming(each("a", "{}")), naming(each("a", "{a: b}")))
 	assert.NotEqual(t, naming(each("a", "{}")), naming(each("b", "{}")))

@@ -114,8 +114,9 @@ type draft struct {
 	owned  bool
 	// pending operations are applied together, since each application goes through JSON. Nothing can
 	// tell: expressions see the target as it was read.
-	pending []patch.Operation
-	steps   int
+	pending  []patch.Operation
+	steps    int
+	rendered volume
 }
 
 // apply gives the patched target, and leaves the original alone.
@@ -172,8 +173,16 @@ func (l patchLoop) run(ctx context.Context, outer frame, d *draft) error {
 	return nil
 }
 
+func (d *draft) render(ctx context.Context, scope jmes.Scope, template *jmes.Template) (any, error) {
+	value, err := template.Render(ctx, scope)
+	if err != nil {
+		return nil, err
+	}
+	return value, d.rendered.add(value)
+}
+
 func (d *draft) merge(ctx context.Context, scope jmes.Scope, template *jmes.Template) error {
-	rendered, err := template.Render(ctx, scope)
+	rendered, err := d.render(ctx, scope, template)
 	if err != nil {
 		return err
 	}
@@ -188,7 +197,7 @@ func (d *draft) merge(ctx context.Context, scope jmes.Scope, template *jmes.Temp
 }
 
 func (d *draft) queue(ctx context.Context, scope jmes.Scope, template *jmes.Template) error {
-	rendered, err := template.Render(ctx, scope)
+	rendered, err := d.render(ctx, scope, template)
 	if err != nil {
 		return err
 	}
