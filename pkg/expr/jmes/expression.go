@@ -166,8 +166,9 @@ func (x *Expression) Search(ctx context.Context, scope Scope, data any) (any, er
 			return nil, describe(n.source, err)
 		}
 	}
-	root, err := x.root, error(nil)
+	root := x.root
 	if root == nil {
+		var err error
 		if root, err = x.assemble(e.holes); err != nil {
 			return nil, describe(x.source, err)
 		}

@@ -2,6 +2,7 @@ package jmes
 
 import (
 	"errors"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -25,11 +26,7 @@ func hasHoles(value any) bool {
 			}
 		}
 	case []any:
-		for _, child := range value {
-			if hasHoles(child) {
-				return true
-			}
-		}
+		return slices.ContainsFunc(value, hasHoles)
 	}
 	return false
 }

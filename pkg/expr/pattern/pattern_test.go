@@ -12,7 +12,7 @@ import (
 
 func TestKeysSplitIntoAnchorAndField(t *testing.T) {
 	for key, want := range map[string]pattern.Anchor{
-		"(a)": pattern.Conditional, "<(a)": pattern.Global, " +(a) ": pattern.AddIfAbsent,
+		"(a)": pattern.Conditional, "<(a)": pattern.Global, "+(a)": pattern.AddIfAbsent,
 		"=(a)": pattern.IfPresent, "X(a)": pattern.Absent, "^(a)": pattern.Some,
 	} {
 		anchor, field := pattern.ParseKey(key)

@@ -138,7 +138,8 @@ func TestTriggerResourcesAreListedOnceEach(t *testing.T) {
 	events, widgets := worldtest.Namespaced("", "v1", "events", "Event"), worldtest.Namespaced("acme.io", "v2", "widgets", "Widget")
 	oldWidgets := widgets
 	oldWidgets.Version, oldWidgets.Preferred = "v1", false
-	served := append(worldOf(t).Served, worldtest.Namespaced("events.k8s.io", "v1", "events", "Event"), events, oldWidgets, widgets)
+	served := worldOf(t).Served
+	served = append(served, worldtest.Namespaced("events.k8s.io", "v1", "events", "Event"), events, oldWidgets, widgets)
 	for kinds, want := range map[string][]world.Resource{
 		`Pod, v1/Pod, Pod/*`: {worldtest.Pods},
 		`Pod/exec`:           nil,
