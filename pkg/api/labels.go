@@ -1,6 +1,14 @@
 package api
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"strings"
+	"unicode"
+
+	"k8s.io/apimachinery/pkg/api/validate/content"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
 
 // Kyverno's labels on targets and sources.
 const (
@@ -36,8 +44,6 @@ const (
 const (
 	// RecordAnnotation is on every target. docs/architecture.md gives its format.
 	RecordAnnotation = "understudy/record"
-	// FoldedAnnotation is on an UpdateRequest that stands in for other failing ones.
-	FoldedAnnotation = "understudy/folded"
 	// TTLFromAnnotation gives the time that a TTL counts from.
 	TTLFromAnnotation = "understudy/ttl-from"
 	// PausedMark on a policy stops its writes and deletions.
@@ -61,4 +67,21 @@ func Marked(object metav1.Object, mark string) bool {
 	}
 	value, found := object.GetAnnotations()[mark]
 	return found && value != "false"
+}
+
+// LabelValue fits a name into a label. One that is too long, or has other characters, keeps what it
+// can of its start and ends in a hash.
+func LabelValue(name string) string {
+	if len(content.IsLabelValue(name)) == 0 {
+		return name
+	}
+	sum := sha256.Sum256([]byte(name))
+	start := strings.Map(func(r rune) rune {
+		if r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '.' {
+			return '-'
+		}
+		return r
+	}, name)
+	const hashed = 5
+	return strings.TrimLeft(start[:min(len(start), content.LabelValueMaxLength-2*hashed-1)]+"-"+hex.EncodeToString(sum[:hashed]), "-.")
 }

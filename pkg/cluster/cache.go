@@ -20,6 +20,8 @@ const bodyBudget = 12 << 20
 type Interest struct {
 	Resource  world.Resource
 	Namespace string
+	// Name has the API server leave out objects of any other name.
+	Name string
 	// Match picks the objects to keep and to be told of. Nil picks all.
 	Match func(metav1.Object) bool
 	Body  bool
@@ -51,11 +53,13 @@ type Subscription struct {
 	ready chan struct{}
 	// covered is whether the list under way began after the subscription.
 	covered bool
+	closing sync.Once
 }
 
 type cacheKey struct {
 	resource  schema.GroupVersionResource
 	namespace string
+	name      string
 }
 
 // objectCache follows one resource for as long as it has subscribers, and keeps only the objects that
@@ -82,7 +86,10 @@ type objectCache struct {
 
 // Subscribe starts, or joins, the cache of a resource. The cache stops with its last subscriber.
 func (c *Client) Subscribe(interest Interest) *Subscription {
-	key := cacheKey{interest.Resource.GVR(), scope(interest.Resource, interest.Namespace)}
+	key := cacheKey{interest.Resource.GVR(), scope(interest.Resource, interest.Namespace), interest.Name}
+	if interest.Resource.IsNamespace() {
+		key.name = ""
+	}
 	s := &Subscription{interest: interest, ready: make(chan struct{})}
 	if interest.Authors {
 		c.own.watch(NewRef(interest.Resource.GroupKind(), "", ""), 1)
@@ -104,7 +111,7 @@ func (c *Client) Subscribe(interest Interest) *Subscription {
 	switch {
 	case !running:
 		ctx, stop := context.WithCancel(context.Background())
-		cache.stop, cache.feed = stop, c.Follow(ctx, Query{Resource: interest.Resource, Namespace: key.namespace, Bodies: true}, cache)
+		cache.stop, cache.feed = stop, c.Follow(ctx, Query{Resource: interest.Resource, Namespace: key.namespace, Name: key.name, Bodies: true}, cache)
 	case !cache.complete:
 		cache.feed.Relist()
 	case cache.synced:
@@ -113,8 +120,10 @@ func (c *Client) Subscribe(interest Interest) *Subscription {
 	return s
 }
 
-// Close ends the subscription.
-func (s *Subscription) Close() {
+// Close ends the subscription, if it has not ended yet.
+func (s *Subscription) Close() { s.closing.Do(s.close) }
+
+func (s *Subscription) close() {
 	cache := s.cache
 	if s.interest.Authors {
 		cache.client.own.watch(NewRef(s.interest.Resource.GroupKind(), "", ""), -1)

@@ -143,9 +143,15 @@ func (s *Served) Has(kind schema.GroupVersionKind) bool {
 	return found
 }
 
-// ForKind finds the resource that stores a kind. An empty version means the preferred one.
+// ForKind finds a kind in the snapshot. An empty version means the preferred one.
+func (s *Served) ForKind(kind schema.GroupVersionKind) (world.Resource, bool) {
+	resource, found := s.byKind[kind]
+	return resource, found
+}
+
+// ForKind finds the resource that stores a kind, and asks the API server again if it has to.
 func (d *Discovery) ForKind(ctx context.Context, kind schema.GroupVersionKind) (world.Resource, error) {
-	resource, found, err := d.find(ctx, func(s *Served) (world.Resource, bool) { r, ok := s.byKind[kind]; return r, ok })
+	resource, found, err := d.find(ctx, func(s *Served) (world.Resource, bool) { return s.ForKind(kind) })
 	if err == nil && !found {
 		err = &meta.NoKindMatchError{GroupKind: kind.GroupKind(), SearchedVersions: []string{kind.Version}}
 	}

@@ -125,3 +125,13 @@ func Weigh(value any) int {
 	}
 	return weight
 }
+
+// Reread reads the one object that a query names by listing it, which works for an account that may
+// list but not get, as Kyverno's cleanup account does. It returns nil if there is none.
+func (c *Client) Reread(ctx context.Context, query Query) (object metav1.Object, err error) {
+	_, err = c.List(ctx, query, func(listed metav1.Object) error {
+		object = listed
+		return nil
+	})
+	return object, err
+}

@@ -23,6 +23,11 @@ const (
 
 var requestInfo = &request.RequestInfoFactory{APIPrefixes: sets.NewString("api", "apis"), GrouplessAPIPrefixes: sets.NewString("api")}
 
+// ParseRequest says what a request to the API server addresses, as the server itself would.
+func ParseRequest(req *http.Request) (*request.RequestInfo, error) {
+	return requestInfo.NewRequestInfo(req)
+}
+
 // throttle bounds the requests in flight, and counts them. A 429 halves the bound and each full round
 // of successes raises it by one, so the API server sets the pace. client-go does the waiting that
 // Retry-After asks for.
@@ -47,7 +52,7 @@ func newThrottle(next http.RoundTripper, m *metrics.Metrics, kindOf func(schema.
 }
 
 func (t *throttle) RoundTrip(req *http.Request) (*http.Response, error) {
-	info, err := requestInfo.NewRequestInfo(req)
+	info, err := ParseRequest(req)
 	if err != nil {
 		info = &request.RequestInfo{Verb: req.Method}
 	}

@@ -45,3 +45,13 @@ type Exception interface {
 	// Covers is whether the exception names this policy.
 	Covers(kind, namespace, name string) bool
 }
+
+// ReadsOf is what the expressions of some exceptions may look at.
+func ReadsOf(exceptions []Exception) (reads Reads) {
+	for _, exception := range exceptions {
+		if reading, ok := exception.(interface{ Reads() Reads }); ok {
+			reads |= reading.Reads()
+		}
+	}
+	return reads
+}

@@ -115,6 +115,13 @@ func (q *Queue[K]) Backlogs() map[string]Backlog {
 	return groups
 }
 
+// Waiting is whether any key is waiting for a worker.
+func (q *Queue[K]) Waiting() bool {
+	q.lanes.mu.Lock()
+	defer q.lanes.mu.Unlock()
+	return len(q.lanes.waiting) > 0
+}
+
 // Failing counts the keys whose last run failed.
 func (q *Queue[K]) Failing() int {
 	q.mu.Lock()

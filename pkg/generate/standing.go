@@ -1,0 +1,65 @@
+package generate
+
+import (
+	"time"
+
+	"github.com/understudy/understudy/pkg/catalog"
+	"github.com/understudy/understudy/pkg/state"
+	"github.com/understudy/understudy/pkg/work"
+)
+
+// standing remembers that a synchronized rule has fired for a trigger when no target says so: its
+// source is missing, its list is empty, or another unit holds the name.
+type standing struct {
+	request work.Kept
+	// served is the hash of the trigger's UID.
+	served uint64
+	// since is the second in which the trigger last changed.
+	since int64
+	// until is set while the rule is gone, and may be about to return.
+	until time.Time
+}
+
+func (g *Reconciler) stand(unit work.Unit) (standing, bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	s, found := g.standing[unit]
+	return s, found
+}
+
+func (g *Reconciler) setStanding(unit work.Unit, s *standing) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if s == nil {
+		delete(g.standing, unit)
+	} else {
+		g.standing[unit] = *s
+	}
+}
+
+func (g *Reconciler) standingUnits(id catalog.ID) []work.Unit {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	var units []work.Unit
+	for unit := range g.standing {
+		if unit.Rule.Value().Policy == id {
+			units = append(units, unit)
+		}
+	}
+	return units
+}
+
+// Owe adds the standing units to the state, and forgets those whose rule has not returned in time.
+func (g *Reconciler) Owe(snapshot *state.Snapshot) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for unit, s := range g.standing {
+		_, rule := g.Catalog.Rule(unit.Rule)
+		switch {
+		case s.until.IsZero() || rule != nil:
+			snapshot.Owe(unit, s.request, true, s.since)
+		case time.Now().After(s.until):
+			delete(g.standing, unit)
+		}
+	}
+}

@@ -1,0 +1,146 @@
+package state
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/understudy/understudy/pkg/api"
+	"github.com/understudy/understudy/pkg/cluster"
+)
+
+const (
+	// Name is the ConfigMap's.
+	Name = "understudy-state"
+	// The ConfigMap's keys. A format that an older release cannot read would get a key of its own.
+	sealKey  = "key"
+	rulesKey = "rules.v1.json"
+
+	saveInterval = time.Second
+)
+
+// Store reads the state once and then keeps it up to date. Only the leader has one that saves.
+type Store struct {
+	client    *cluster.Client
+	namespace string
+	log       *zap.Logger
+	// Key seals records. It is empty if there is no state yet.
+	Key string
+	// Loaded is the state as it was found.
+	Loaded  *Snapshot
+	sources []func(*Snapshot)
+
+	mu sync.Mutex
+	// saved is the text in the cluster, and version the ConfigMap's resourceVersion if it exists.
+	saved, version string
+	savedAt        time.Time
+	lastProblem    string
+}
+
+// Load reads the state. It writes nothing.
+func Load(ctx context.Context, client *cluster.Client, namespace string, log *zap.Logger) (*Store, error) {
+	s := &Store{client: client, namespace: namespace, log: log, Loaded: NewSnapshot()}
+	object, err := client.Get(ctx, cluster.ConfigMaps, namespace, Name)
+	if err != nil {
+		return nil, fmt.Errorf("reading ConfigMap %s/%s: %w", namespace, Name, err)
+	}
+	if object == nil {
+		return s, nil
+	}
+	data, _, _ := unstructured.NestedStringMap(object.Object, "data")
+	s.Key, s.saved, s.version = data[sealKey], data[rulesKey], object.GetResourceVersion()
+	if loaded, err := decode(s.saved); err != nil {
+		log.Error("the stored state is unreadable; rules start from their policies' creation", zap.String("name", Name), zap.Error(err))
+	} else {
+		s.Loaded = loaded
+	}
+	return s, nil
+}
+
+// EnsureKey stores a new key if there is none. A record sealed with a key that is then lost is no
+// longer trusted, so this comes before any is written.
+func (s *Store) EnsureKey(ctx context.Context) error {
+	if s.Key != "" {
+		return nil
+	}
+	s.Key = rand.Text()
+	if err := s.write(ctx, s.Loaded.encode()); err != nil {
+		s.Key = ""
+		return fmt.Errorf("writing ConfigMap %s/%s: %w", s.namespace, Name, err)
+	}
+	return nil
+}
+
+// From adds a source of the state. Sources are asked in order, so one that hands work on to another
+// has to be added first.
+func (s *Store) From(source func(*Snapshot)) { s.sources = append(s.sources, source) }
+
+// Run saves the state whenever it has changed, until ctx ends.
+func (s *Store) Run(ctx context.Context) {
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		if err := s.Save(ctx); err != nil && ctx.Err() == nil && err.Error() != s.lastProblem {
+			s.lastProblem = err.Error()
+			s.log.Warn("cannot save the state; retrying", zap.Error(err))
+		}
+	}, saveInterval)
+}
+
+// Save returns nil once the cluster holds the state as it is now.
+func (s *Store) Save(ctx context.Context) error { return s.SaveSince(ctx, time.Now()) }
+
+// SaveSince returns nil once the cluster holds the state as it was at a time, or later.
+func (s *Store) SaveSince(ctx context.Context, since time.Time) (err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.savedAt.After(since) {
+		return nil
+	}
+	defer func(began time.Time) {
+		if err == nil {
+			s.savedAt = began
+		}
+	}(time.Now())
+	snapshot := NewSnapshot()
+	for _, source := range s.sources {
+		source(snapshot)
+	}
+	text := snapshot.encode()
+	if text == s.saved {
+		return nil
+	}
+	err = s.write(ctx, text)
+	if cluster.IsStale(err) || cluster.IsAbsent(err) {
+		// The next try overwrites it. A leader that has been replaced stops before then.
+		if current, getErr := s.client.GetMetadata(ctx, cluster.ConfigMaps, s.namespace, Name); getErr == nil {
+			if s.saved, s.version = "", ""; current != nil {
+				s.version = current.ResourceVersion
+			}
+		}
+	}
+	return err
+}
+
+func (s *Store) write(ctx context.Context, text string) (err error) {
+	object := &unstructured.Unstructured{Object: map[string]any{"data": map[string]any{sealKey: s.Key, rulesKey: text}}}
+	object.SetGroupVersionKind(cluster.ConfigMaps.GVK())
+	object.SetName(Name)
+	object.SetLabels(map[string]string{api.KeepMark: "true"})
+	object.SetResourceVersion(s.version)
+	configMaps := s.client.Bookkeeping(cluster.ConfigMaps.GVR(), s.namespace)
+	if s.version == "" {
+		object, err = configMaps.Create(ctx, object, metav1.CreateOptions{FieldManager: api.Manager})
+	} else {
+		object, err = configMaps.Update(ctx, object, metav1.UpdateOptions{FieldManager: api.Manager})
+	}
+	if err == nil {
+		s.saved, s.version = text, object.GetResourceVersion()
+	}
+	return err
+}

@@ -1,0 +1,222 @@
+package trigger
+
+import (
+	"time"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/understudy/understudy/pkg/catalog"
+	"github.com/understudy/understudy/pkg/cluster"
+	"github.com/understudy/understudy/pkg/policy"
+	"github.com/understudy/understudy/pkg/queue"
+	"github.com/understudy/understudy/pkg/work"
+	"github.com/understudy/understudy/pkg/world"
+)
+
+// feed is one version of a rule watching one resource.
+type feed struct {
+	*ruleWatch
+	rule     *catalog.Rule
+	resource world.Resource
+	body     bool
+
+	// The rest is guarded by the ruleWatch's lock. replaced is the feed of the rule's last version,
+	// which is closed once this one is ready.
+	replaced        *feed
+	subscription    *cluster.Subscription
+	synced, retired bool
+}
+
+func (f *feed) interest() cluster.Interest {
+	rule, own := f.rule, f.rule.Policy.ID.Namespace
+	return cluster.Interest{
+		Resource: f.resource, Namespace: own, Body: f.body, Authors: f.fires(), History: f.fires() && rule.Reads.Any(policy.OldObject),
+		Synced: f.sync, Handle: f.handle,
+		Match: func(object metav1.Object) bool {
+			return (own == "" || f.resource.Namespaced || object.GetName() == own) && rule.Match.MayMatch(f.resource, object)
+		},
+	}
+}
+
+// fires is whether the watch's events stand in for admission requests.
+func (f *feed) fires() bool { return f.Standalone && f.rule.OnRequests }
+
+func (f *feed) ready() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.synced
+}
+
+func (f *feed) unit(object *cluster.Object) work.Unit {
+	return work.Unit{Rule: f.rule.ID, Trigger: cluster.RefTo(f.resource.GroupKind(), object)}
+}
+
+// sync takes the triggers that are already there.
+func (f *feed) sync(objects []*cluster.Object) {
+	f.pass(objects)
+	f.catchUp(objects)
+	f.starting.Add(1)
+	f.mu.Lock()
+	replaced := f.replaced
+	if f.synced, f.replaced = true, nil; replaced != nil {
+		replaced.retired = true
+	}
+	f.mu.Unlock()
+	go func() {
+		defer f.starting.Add(-1)
+		if replaced != nil {
+			replaced.subscription.Close()
+		}
+		if f.rule.Generate == nil {
+			return
+		}
+		f.Generate.Prepare(f.ctx, f.rule)
+		for _, object := range objects {
+			if synchronized(f.rule) && f.Generate.Inherits(f.rule, object.UID) {
+				f.Runner.Add(f.unit(object), queue.Bulk)
+			}
+		}
+	}()
+}
+
+// pass fires the rule for existing triggers. With no Kyverno, an unsynchronized rule does so once for
+// each version of its policy, so that a target which a user has deleted stays deleted.
+func (f *feed) pass(objects []*cluster.Object) {
+	rule, name := f.rule, f.resource.String()
+	if !rule.OnExisting || rule.Mutate != nil && rule.Mutate.Triggerless {
+		return
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	once := f.Standalone && rule.Generate != nil && !synchronized(rule)
+	if once && f.existing(rule, name).Rescan {
+		return
+	}
+	for _, object := range objects {
+		// What changes from here on fires the rule by itself. Twice would be once too many for a mutation.
+		if object.DeletionTimestamp == nil && (rule.Mutate == nil || !f.missed(object) || !rule.Match.FiresOn(f.operationFor(object))) {
+			f.Runner.Fire(f.unit(object), f.existing(rule, name), queue.Bulk)
+		}
+	}
+	if progress := f.stored.Progress[name]; once || rule.Mutate != nil {
+		progress.Passed = rule.Policy.Meta.Generation
+		f.stored.Progress[name] = progress
+	}
+}
+
+// mark is the moment up to which changes have fired the rule. A synchronized rule can safely go over
+// them all again, and so finds a trigger whose targets were deleted while no controller ran.
+func (f *feed) mark() cluster.Moment {
+	mark := f.stored.Since
+	if reached := f.stored.Progress[f.resource.String()].Mark; !synchronized(f.rule) && reached.After(mark) {
+		mark = reached
+	}
+	if behind := f.stored.Behind.Since; behind != 0 && (behind <= mark.Second || !f.Standalone) {
+		mark = cluster.Moment{Second: behind, Version: "1"}
+	}
+	return mark
+}
+
+// missed is whether a trigger has changed without firing the rule. The caller holds the lock.
+func (f *feed) missed(object *cluster.Object) bool {
+	return (f.fires() || f.stored.Behind.Since != 0) && object.Changed.After(f.mark())
+}
+
+func (f *feed) operationFor(object *cluster.Object) admissionv1.Operation {
+	if (cluster.Moment{Second: object.CreationTimestamp.Unix(), Version: object.ResourceVersion}).After(f.mark()) {
+		return admissionv1.Create
+	}
+	return admissionv1.Update
+}
+
+// catchUp fires the rule for the triggers that changed while it was not watching.
+func (f *feed) catchUp(objects []*cluster.Object) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	var latest cluster.Moment
+	for _, object := range objects {
+		if !f.missed(object) || object.DeletionTimestamp != nil {
+			continue
+		}
+		if object.Changed.After(latest) {
+			latest = object.Changed
+		}
+		operation := f.operationFor(object)
+		if operation == admissionv1.Update && f.rule.Reads.Any(policy.OldObject) || !f.Standalone && f.rule.NeedsAdmission != "" {
+			continue // What it would read went with the request.
+		}
+		firing := &work.Firing{Occasion: policy.Requested, Request: &policy.Request{Operation: operation}, CatchUp: true, At: time.Now()}
+		if !f.Standalone || !synchronized(f.rule) {
+			firing.Since = object.CreationTimestamp.Unix()
+			if operation == admissionv1.Update {
+				firing.Since = object.Changed.Second
+			}
+		}
+		f.Runner.Fire(f.unit(object), firing, queue.Bulk)
+	}
+	f.advance(latest)
+}
+
+// advance moves the mark. The caller holds the lock, and has queued what the change calls for.
+func (f *feed) advance(to cluster.Moment) {
+	name := f.resource.String()
+	if progress := f.stored.Progress[name]; f.fires() && !synchronized(f.rule) && to.After(progress.Mark) {
+		progress.Mark = to
+		f.stored.Progress[name] = progress
+	}
+}
+
+func (f *feed) handle(event cluster.Event) {
+	f.mu.Lock()
+	retired, since := f.retired, f.stored.Since
+	f.mu.Unlock()
+	if retired {
+		return
+	}
+	unit, object, old := f.unit(event.Object), event.Object, event.Old
+	f.Runner.Wake(unit)
+	wasAlive := old == nil || old.DeletionTimestamp == nil
+	operation := admissionv1.Update
+	switch {
+	case event.Change == cluster.Deleted || object.DeletionTimestamp != nil:
+		operation = admissionv1.Delete
+	case event.Change == cluster.Added:
+		operation = admissionv1.Create
+	case old != nil && old.Digest == object.Digest:
+		operation = ""
+	}
+	// A rule can read a status, though a change to one fires nothing.
+	if f.rule.Generate != nil && (operation != "" || f.rule.Reads.Any(policy.Body)) && f.Generate.Holds(unit, object.UID) {
+		defer f.Runner.Add(unit, queue.Live)
+	}
+	predates := operation == admissionv1.Create && object.Changed.Second != 0 && !object.Changed.After(since)
+	if !f.fires() || operation == "" || predates || !wasAlive {
+		return
+	}
+	f.Client.WhoWrote(unit.Trigger, event, func(ours bool) {
+		if f.rule.Match.FiresOn(operation) && (!ours || f.rule.OnOwnRequests) && (operation != admissionv1.Update || f.rule.Match.MayMatch(f.resource, object)) {
+			f.Runner.Fire(unit, f.firing(operation, event, ours), queue.Live)
+		}
+		if operation != admissionv1.Delete && !ours {
+			f.mu.Lock()
+			defer f.mu.Unlock()
+			f.advance(object.Changed)
+		}
+	})
+}
+
+func (f *feed) firing(operation admissionv1.Operation, event cluster.Event, ours bool) *work.Firing {
+	firing := &work.Firing{Occasion: policy.Requested, Request: &policy.Request{Operation: operation}, Own: ours, At: time.Now()}
+	switch {
+	case operation == admissionv1.Delete:
+		firing.Payload = event.Object.Expand(f.resource, f.body)
+		firing.Request.OldObject = firing.Payload
+	case !synchronized(f.rule):
+		firing.Since = max(event.Object.Changed.Second, event.Object.CreationTimestamp.Unix())
+	}
+	if operation == admissionv1.Update && event.Old != nil && f.rule.Reads.Any(policy.OldObject) {
+		firing.Request.OldObject = event.Old.Expand(f.resource, true)
+	}
+	return firing
+}

@@ -1,0 +1,200 @@
+package trigger
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/understudy/understudy/pkg/catalog"
+	"github.com/understudy/understudy/pkg/cluster"
+	"github.com/understudy/understudy/pkg/policy"
+	"github.com/understudy/understudy/pkg/queue"
+	"github.com/understudy/understudy/pkg/state"
+	"github.com/understudy/understudy/pkg/work"
+	"github.com/understudy/understudy/pkg/world"
+)
+
+// alone stands for the resource in the progress of a rule that runs without a trigger.
+const alone = "-"
+
+// ruleWatch is one rule, across the edits of its policy.
+type ruleWatch struct {
+	*Manager
+
+	// mu is taken inside a cache's lock, so nothing that takes that is called with it.
+	mu sync.Mutex
+	// rule changes only under the Manager's changing lock too.
+	rule  *catalog.Rule
+	feeds map[schema.GroupKind]*feed
+	// stored is the rule's part of the state. Its debts and Behind are those that have yet to be queued.
+	stored state.Rule
+}
+
+// follow takes a new version of the rule, with the state from before this process if there is one.
+func (w *ruleWatch) follow(rule *catalog.Rule, found *state.Rule) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	p := rule.Policy
+	if w.rule = rule; found != nil {
+		w.stored = *found
+	}
+	if w.stored.UID != p.Meta.UID {
+		since := cluster.Moment{Second: p.Created().Unix(), Version: p.Changed.Version}
+		if p.Meta.Generation > 1 {
+			since = p.Changed // The rule may have come with any edit, and nothing says which.
+		}
+		w.stored.UID, w.stored.Since, w.stored.Progress = p.Meta.UID, since, nil
+	}
+	if w.stored.Progress == nil {
+		w.stored.Progress = map[string]state.Progress{}
+	}
+}
+
+func synchronized(rule *catalog.Rule) bool { return rule.Generate != nil && rule.Generate.Synchronize }
+
+func (w *ruleWatch) start() {
+	w.mu.Lock()
+	rule := w.rule
+	for _, debt := range w.stored.Debts {
+		request, _ := debt.Request.Request()
+		firing := &work.Firing{Occasion: policy.Requested, Request: &request, At: time.Now(), Since: debt.Since}
+		if debt.Matched {
+			firing.Occasion = policy.Repair
+		} else if request.Operation == "" {
+			firing.Occasion = policy.Existing
+		}
+		if !debt.Request.Lacks(rule.Reads) {
+			w.Runner.Fire(work.Unit{Rule: rule.ID, Trigger: debt.Trigger()}, firing, queue.Bulk)
+		}
+	}
+	w.stored.Debts = nil
+	w.mu.Unlock()
+	w.passAlone()
+	w.subscribe()
+}
+
+// passAlone makes the pass of a rule that needs no trigger for it.
+func (w *ruleWatch) passAlone() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if rule := w.rule; rule.Mutate != nil && rule.Mutate.Triggerless && rule.OnExisting && rule.Idle == nil {
+		w.Runner.Fire(work.Unit{Rule: rule.ID}, w.existing(rule, alone), queue.Bulk)
+		w.stored.Progress[alone], w.stored.Behind.Existing = state.Progress{Passed: rule.Policy.Meta.Generation}, false
+	}
+}
+
+// existing is a firing of the pass over a resource's existing objects. The caller holds the lock.
+func (w *ruleWatch) existing(rule *catalog.Rule, resource string) *work.Firing {
+	firing := &work.Firing{Occasion: policy.Existing, At: time.Now()}
+	firing.Rescan = w.stored.Progress[resource].Passed == rule.Policy.Meta.Generation && !w.stored.Behind.Existing
+	// The other passes are repeated at each start anyway.
+	if !firing.Rescan && (rule.Mutate != nil || w.Standalone && !synchronized(rule)) {
+		firing.Since = 1
+	}
+	return firing
+}
+
+func (w *ruleWatch) current() []*feed {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return slices.Collect(maps.Values(w.feeds))
+}
+
+// subscribe brings the feeds into line with the rule, its exceptions and discovery. It returns whether
+// the rule names a kind that the cluster lacks.
+func (w *ruleWatch) subscribe() (missing bool) {
+	if w.ctx.Err() != nil {
+		return false
+	}
+	rule := w.rule
+	resources, problem := rule.TriggerResources(w.Client.Served())
+	missing = problem != nil
+	needed := w.Standalone && rule.OnRequests || synchronized(rule) || rule.OnExisting && (rule.Mutate == nil || !rule.Mutate.Triggerless)
+	if !needed {
+		problem = nil
+	}
+	w.mu.Lock()
+	behind := w.stored.Behind != state.Behind{}
+	w.mu.Unlock()
+	// A paused rule is caught up from its mark when it resumes.
+	if rule.Idle != nil || !needed && len(resources) > maxOptionalWatches && !behind {
+		resources, problem = nil, nil
+	}
+	exceptions, _ := w.Catalog.Exceptions(rule.Policy.ID)
+	body := work.NeedsBody(rule) || len(exceptions) > 0
+	outdated := map[schema.GroupKind]*feed{}
+	for _, f := range w.current() {
+		outdated[f.resource.GroupKind()] = f
+	}
+	for _, resource := range resources {
+		if !resource.Supports("list") || rule.Policy.ID.Namespace != "" && !resource.Namespaced && !resource.IsNamespace() {
+			continue
+		}
+		f := outdated[resource.GroupKind()]
+		delete(outdated, resource.GroupKind())
+		if f == nil || f.rule != rule || f.body != body || f.resource.GVR() != resource.GVR() {
+			f = w.open(rule, resource, body, f)
+		}
+		// A wildcard takes in many kinds that the account is not meant to see.
+		if err := f.subscription.Feed().Err(); needed && apierrors.IsForbidden(err) && len(resources) <= maxOptionalWatches {
+			problem = cmp.Or(problem, fmt.Errorf("watching the triggers: %w", err))
+		}
+	}
+	for _, f := range outdated {
+		w.drop(f)
+	}
+	w.Reporter.Problem(rule.ID, "triggers", problem)
+	return missing
+}
+
+// open starts a feed. The one that it replaces serves until then, so that no event falls between them.
+func (w *ruleWatch) open(rule *catalog.Rule, resource world.Resource, body bool, replaced *feed) *feed {
+	f := &feed{ruleWatch: w, rule: rule, resource: resource, body: body, replaced: replaced}
+	w.mu.Lock()
+	if replaced != nil && !replaced.synced {
+		f.replaced, replaced.replaced, replaced.retired = replaced.replaced, nil, true
+		defer replaced.subscription.Close()
+	}
+	w.mu.Unlock()
+	subscription := w.Client.Subscribe(f.interest())
+	w.mu.Lock()
+	f.subscription, w.feeds[resource.GroupKind()] = subscription, f
+	w.mu.Unlock()
+	return f
+}
+
+func (w *ruleWatch) drop(f *feed) {
+	w.mu.Lock()
+	delete(w.feeds, f.resource.GroupKind())
+	replaced := f.replaced
+	w.mu.Unlock()
+	f.subscription.Close()
+	if replaced != nil {
+		replaced.subscription.Close()
+	}
+}
+
+func (w *ruleWatch) unsubscribe() {
+	for _, f := range w.current() {
+		w.drop(f)
+	}
+}
+
+func (w *ruleWatch) record(snapshot *state.Snapshot) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if len(w.feeds) > 0 && !slices.ContainsFunc(slices.Collect(maps.Values(w.feeds)), func(f *feed) bool { return !f.synced }) {
+		w.stored.Behind = state.Behind{}
+	}
+	if !w.Standalone && len(w.stored.Progress) == 0 && w.stored.Behind == (state.Behind{}) {
+		return
+	}
+	rule := snapshot.Rule(w.rule.ID.Value())
+	rule.UID, rule.Since, rule.Progress, rule.Behind = w.stored.UID, w.stored.Since, maps.Clone(w.stored.Progress), w.stored.Behind
+}

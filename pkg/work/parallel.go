@@ -1,0 +1,91 @@
+package work
+
+import (
+	"errors"
+	"sync"
+
+	"go.uber.org/zap"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/understudy/understudy/pkg/queue"
+)
+
+// maxErrors is how many of a fan-out's errors are kept.
+const maxErrors = 3
+
+// Helpers are goroutines that all units share, for those that have many objects to write.
+type Helpers struct {
+	idle *semaphore.Weighted
+	log  *zap.Logger
+}
+
+// NewHelpers makes a pool.
+func NewHelpers(count int, log *zap.Logger) *Helpers {
+	return &Helpers{idle: semaphore.NewWeighted(int64(count)), log: log}
+}
+
+// FanOut runs the tasks of one unit.
+type FanOut struct {
+	helpers *Helpers
+	running sync.WaitGroup
+
+	mu      sync.Mutex
+	errs    []error
+	notices []error
+	later   error
+}
+
+// FanOut begins a set of tasks.
+func (h *Helpers) FanOut() *FanOut { return &FanOut{helpers: h} }
+
+// Go runs a task on a helper if one is idle, and on the caller otherwise. So nothing waits for a
+// helper, and a caller that reads pages goes no faster than they are worked off.
+func (f *FanOut) Go(task func() error) {
+	if !f.helpers.idle.TryAcquire(1) {
+		f.Do(task)
+		return
+	}
+	f.running.Go(func() {
+		defer f.helpers.idle.Release(1)
+		f.Do(task)
+	})
+}
+
+// Do runs a task on the caller.
+func (f *FanOut) Do(task func() error) { f.Note(queue.Guard(f.helpers.log, task)) }
+
+// Note adds an error, which may be nil, to the result.
+func (f *FanOut) Note(err error) {
+	if err == nil {
+		return
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	var later queue.Later
+	switch {
+	case errors.Is(err, ErrLookAgain), errors.As(err, &later) && f.later == nil:
+		f.later = err
+	case later != 0:
+	case IsNotice(err):
+		f.notices = append(f.notices, err)[:min(len(f.notices)+1, maxErrors)]
+	case len(f.errs) < maxErrors:
+		f.errs = append(f.errs, err)
+	case !queue.IsStuck(err):
+		f.errs[maxErrors-1] = err
+	}
+}
+
+// Wait returns the first few errors. A wish to run again is returned only if nothing failed, since a
+// failure is retried anyway.
+func (f *FanOut) Wait() error {
+	f.running.Wait()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.later != nil && (errors.Is(f.later, ErrLookAgain) || len(f.errs) == 0 || queue.IsStuck(errors.Join(f.errs...))) {
+		return f.later
+	}
+	if len(f.errs) > 0 {
+		return errors.Join(f.errs...)
+	}
+	return Notice(errors.Join(f.notices...))
+}
