@@ -34,12 +34,15 @@ func sharesOf(fields unique.Handle[ownership]) shares {
 	}
 	o := fields.Value()
 	parsed := shares{ours: union(o.applied, o.updated), updated: union(o.updated), strays: union(o.strays), all: union(o.applied, o.updated, o.strays)}
+	if parsed.all.atomic() {
+		parsed.all = nil // Nobody owns anything, which is not the same as one owner of the whole.
+	}
 	delete(parsed.strays, "f:metadata")
 	for _, set := range []fieldSet{parsed.ours, parsed.updated, parsed.strays} {
 		delete(set, "f:status")
 		delete(set, ".")
 	}
-	// Kyverno copies finalizers, and tags sources. Neither is this controller's to remove.
+	// A finalizer is for its controller to remove, whoever put it there.
 	for _, set := range []fieldSet{parsed.ours, parsed.updated} {
 		delete(set["f:metadata"], "f:finalizers")
 	}

@@ -26,6 +26,10 @@ const (
 	warningInterval = 10 * time.Second
 	// repeatInterval is how often an unchanged failure is told again. Events last an hour by default.
 	repeatInterval = 20 * time.Minute
+	// noticeLife is how long a trigger's problem shows if nothing runs into it again.
+	noticeLife = 2 * time.Hour
+	// seriesLinger is how long the counters of a deleted policy can still be scraped.
+	seriesLinger = 2 * time.Minute
 )
 
 // failures are one rule's.
@@ -46,7 +50,8 @@ type Problem struct {
 	Trigger cluster.Ref
 	Since   time.Time
 	message unique.Handle[string]
-	toldAt  time.Time
+	// seenAt is when it last happened, and toldAt when a Warning last said so.
+	seenAt, toldAt time.Time
 }
 
 // Message is the cause.
@@ -88,6 +93,7 @@ func (r *Reporter) note(id catalog.RuleID, about subject, err error) {
 		problem = &Problem{Rule: id, Trigger: about.trigger, Since: time.Now()}
 		rule.problems[about] = problem
 	}
+	problem.seenAt = time.Now()
 	if message := unique.Make(Brief(err)); message != problem.message {
 		problem.message, problem.toldAt = message, time.Time{}
 	}
@@ -137,15 +143,12 @@ func (r *Reporter) forget(id catalog.ID, stays func(rule string) bool) {
 			r.metrics.RuleFailing.DeleteLabelValues(id.Key(), name.Rule)
 		}
 	}
-	// The deletions that follow are still to be counted and scraped.
 	time.AfterFunc(seriesLinger, func() {
 		if r.config.Catalog.Policy(id) == nil {
 			r.metrics.Outcomes.DeletePartialMatch(prometheus.Labels{"policy": id.Key()})
 		}
 	})
 }
-
-const seriesLinger = 2 * time.Minute
 
 // Problems lists what is wrong now.
 func (r *Reporter) Problems() []Problem {
@@ -165,6 +168,10 @@ func (r *Reporter) Summarize(snapshot *state.Snapshot) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for id, rule := range r.failing {
+		maps.DeleteFunc(rule.problems, func(about subject, problem *Problem) bool {
+			return !about.trigger.IsZero() && time.Since(problem.seenAt) > noticeLife
+		})
+		r.metrics.RuleFailing.WithLabelValues(id.Value().Policy.Key(), id.Value().Rule).Set(float64(len(rule.problems)))
 		if len(rule.problems) == 0 {
 			continue
 		}

@@ -187,7 +187,8 @@ func (f *feed) handle(event cluster.Event) {
 		operation = ""
 	}
 	// A rule can read a status, though a change to one fires nothing.
-	if f.rule.Generate != nil && (operation != "" || f.rule.Reads.Any(policy.Body)) && f.Generate.Holds(unit, object.UID) {
+	// A run after a deletion also clears what was reported for the trigger.
+	if operation == admissionv1.Delete || f.rule.Generate != nil && (operation != "" || f.rule.Reads.Any(policy.Body)) && f.Generate.Holds(unit, object.UID) {
 		defer f.Runner.Add(unit, queue.Live)
 	}
 	predates := operation == admissionv1.Create && object.Changed.Second != 0 && !object.Changed.After(since)

@@ -34,6 +34,10 @@ func (r *Runner) establish(ctx context.Context, job *Job) (moot bool, err error)
 		if job.Resource, err = client.ForKind(ctx, ref.Kind().WithVersion("")); err != nil {
 			return false, fmt.Errorf("the trigger's kind: %w", err)
 		}
+		// Policies can share a webhook, so requests come for kinds that the account may not even read.
+		if _, found = job.Rule.TriggerResource(client.Served(), ref.Kind()); !found && firing != nil && firing.Subresource == "" {
+			return true, nil
+		}
 	}
 	addressed := job.Resource
 	if firing != nil {
