@@ -76,7 +76,7 @@ type maker struct {
 	classic                 bool
 }
 
-// ownership sorts the managedFields of an object. Each string has field sets as JSON, one to a line.
+// ownership sorts the managedFields of an object. Each string has field sets as JSON, one after another.
 // Targets of one rule have the same, so it costs next to nothing to keep.
 type ownership struct {
 	applied string
@@ -108,13 +108,13 @@ func (s sealer) describe(ref cluster.Ref, object metav1.Object) *entry {
 		set := managed.FieldsV1.GetRawBytes()
 		switch ours := managed.Manager == api.GenerateManager; {
 		case ours && managed.Operation == metav1.ManagedFieldsOperationApply:
-			fields.applied += string(set) + "\n"
+			fields.applied += string(set)
 		case ours, bytes.Contains(set, []byte(`"f:`+api.TriggerKindLabel+`"`)) && bytes.Contains(set, []byte(`"f:`+api.PolicyNameLabel+`"`)):
-			fields.updated += string(set) + "\n"
+			fields.updated += string(set)
 		default:
 			e.others += maphash.Bytes(seed, set) + maphash.String(seed, managed.Manager+managed.Time.String())
 			if managed.Subresource == "" && !slices.Contains(trustedManagers, managed.Manager) {
-				fields.strays += string(set) + "\n"
+				fields.strays += string(set)
 			}
 		}
 		if managed.Manager == api.GenerateManager && managed.Time != nil && bytes.Contains(set, []byte(`"f:`+api.RecordAnnotation+`"`)) {

@@ -52,12 +52,13 @@ func sharesOf(fields unique.Handle[ownership]) shares {
 
 func union(texts ...string) fieldSet {
 	all := fieldSet{}
-	for line := range strings.Lines(strings.Join(texts, "")) {
+	for decoder := json.NewDecoder(strings.NewReader(strings.Join(texts, ""))); ; {
 		var set fieldSet
-		_ = json.Unmarshal([]byte(line), &set) // The API server wrote it.
+		if decoder.Decode(&set) != nil { // The API server wrote it, so this is the end.
+			return all
+		}
 		all.add(set)
 	}
-	return all
 }
 
 func (s fieldSet) add(other fieldSet) {
