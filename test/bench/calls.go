@@ -10,7 +10,8 @@ import (
 // calls counts requests, failed ones included. Those for the Lease are left out.
 type calls struct {
 	Writes int `json:"writes"`
-	// Bookkeeping is the writes to a policy's status and to the controller's own ConfigMap.
+	// Bookkeeping is the writes to a policy's status, to the controller's own ConfigMap and to the
+	// clone source, which Kyverno's admission controller needs labelled.
 	Bookkeeping int `json:"bookkeeping,omitempty"`
 	// Reads is every call that stores nothing: gets, lists, watches, discovery and access reviews.
 	Reads int `json:"reads"`
@@ -26,7 +27,8 @@ func countCalls(requests []controlplane.Request) calls {
 			continue
 		case !r.IsWrite():
 			count.Reads++
-		case r.Name == stateConfigMap, strings.HasSuffix(r.Resource, "policies") && r.Subresource == "status":
+		case r.Name == stateConfigMap, r.Namespace == homeNamespace && r.Name == sourceName,
+			strings.HasSuffix(r.Resource, "policies") && r.Subresource == "status":
 			count.Bookkeeping++
 		default:
 			count.Writes++

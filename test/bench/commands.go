@@ -28,7 +28,7 @@ func plan(ctx context.Context, t *trial) (sample, error) {
 		return s, err
 	}
 	if named := sets.New(tenantName.FindAllString(output, -1)...).Len(); named != len(t.tenants) {
-		return s, fmt.Errorf("the plan names %d of %d namespaces", named, len(t.tenants))
+		return s, fmt.Errorf("the plan names %d of %d namespaces: %.500s", named, len(t.tenants), output)
 	}
 	return s, t.verify(ctx, change{apply, settingsOf(t.tenants, 1)})
 }

@@ -110,6 +110,9 @@ func (t *trial) measureArrivals(ctx context.Context) (sample, error) {
 	if _, err := a.run(ctx, upTo(warmUpCount)); err != nil {
 		return sample{}, fmt.Errorf("warming up: %w", err)
 	}
+	if err := t.settle(ctx); err != nil {
+		return sample{}, err
+	}
 	if err := t.startClock(); err != nil {
 		return sample{}, err
 	}

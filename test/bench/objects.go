@@ -27,6 +27,7 @@ const (
 	seededSet  = "seeded"
 
 	policyName = "bench"
+	sourceName = "credentials"
 )
 
 //go:embed manifests.tmpl
@@ -119,7 +120,7 @@ func secretData(bytes int) map[string]any {
 
 // sourceSecret is what the "copy" rule clones.
 func sourceSecret(revision, bytes int) *object {
-	return newObject("Secret", homeNamespace, "credentials", copySet, revision, secretData(bytes))
+	return newObject("Secret", homeNamespace, sourceName, copySet, revision, secretData(bytes))
 }
 
 // copiesOf is what the "copy" rule makes in each namespace.

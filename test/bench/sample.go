@@ -60,7 +60,7 @@ func (s sample) notes() []string {
 	note(s.Workers > 0, "%d workers", s.Workers)
 	note(s.Latency.Count > 0, "%s", s.Latency)
 	note(s.IdleLatency.Count > 0, "idle: %s", s.IdleLatency)
-	note(s.Bookkeeping > 0, "%d more writes to status and state", s.Bookkeeping)
+	note(s.Bookkeeping > 0, "bookkeeping writes: %d", s.Bookkeeping)
 	note(s.MissingReports > 0, "%d reports not written", s.MissingReports)
 	note(s.StillBusy, "still busy when counted")
 	return notes

@@ -27,7 +27,8 @@ func (r *results) markdown() string {
 		fmt.Fprintf(&text, "- `%s`: %d cores (%s), Kubernetes %s\n",
 			strings.Join(append([]string{"go run ./test/bench"}, run.Arguments...), " "), run.Cores, run.Processor, run.Kubernetes)
 	}
-	text.WriteString("\nFigures are medians, with the range of the time in brackets. Memory is the highest peak.\n")
+	text.WriteString("\nFigures are medians, with the range of the time in brackets. Memory is the highest peak. Calls for the Lease are not counted. " +
+		"Writes to a policy's status, the controller's state and a clone's source are noted as bookkeeping.\n")
 
 	header("Workload", "Size", "Reports", "Side", "Runs", "Time (s)", "x floor", "Writes", "Reads", "CPU (s)", "Peak (MiB)", "Notes")
 	for _, row := range r.Rows {

@@ -114,7 +114,7 @@ var (
 	})
 	noWrites = ourTarget("writes nothing", func(s series) (string, bool) {
 		bookkeeping := s.worst(func(run sample) float64 { return float64(run.Bookkeeping) })
-		return fmt.Sprintf("%.0f writes, and %.0f to status and state", s.worst(writes), bookkeeping), s.worst(writes) == 0
+		return fmt.Sprintf("%.0f writes, and %.0f of bookkeeping", s.worst(writes), bookkeeping), s.worst(writes) == 0
 	})
 	noSlowerThanRollout = ourTarget("no slower than the rollout's targets", func(s series) (string, bool) {
 		share := s.median(func(run sample) float64 { return run.Seconds / run.Baseline })

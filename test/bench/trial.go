@@ -152,7 +152,12 @@ func (t *trial) stopController() error {
 	return controller.Stop()
 }
 
-func (t *trial) settle(ctx context.Context) error { return t.awaitQuiet(ctx, t.controller, t.user) }
+func (t *trial) settle(ctx context.Context) error {
+	if t.side == floor {
+		return nil
+	}
+	return t.awaitQuiet(ctx, t.controller, t.user)
+}
 
 // awaitQuiet waits for a spell in which a controller makes no call and uses next to no CPU.
 func (t *trial) awaitQuiet(ctx context.Context, controller *harness.Controller, user string) error {
