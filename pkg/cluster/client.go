@@ -119,6 +119,11 @@ var (
 // Get reads an object from the API server. It returns nil and no error only if the resource is served
 // and does not have the object.
 func (c *Client) Get(ctx context.Context, resource world.Resource, namespace, name string) (*unstructured.Unstructured, error) {
+	if previewer, ok := c.writer.(Previewer); ok {
+		if object, written := previewer.Preview(resource, scope(resource, namespace), name); written {
+			return object, nil
+		}
+	}
 	object, err := c.dynamic.Resource(resource.GVR()).Namespace(scope(resource, namespace)).Get(ctx, name, metav1.GetOptions{}, subresources(resource)...)
 	if IsAbsent(err) {
 		return nil, nil

@@ -15,6 +15,18 @@ func (c *Client) allFeeds() []*Feed {
 	return c.feeds.UnsortedList()
 }
 
+// Listing is whether any feed has yet to finish its first list.
+func (c *Client) Listing() bool {
+	for _, f := range c.allFeeds() {
+		select {
+		case <-f.settled:
+		default:
+			return true
+		}
+	}
+	return false
+}
+
 // staleFor is how long the feed has been in trouble. A resource that is not served or not granted is
 // no trouble of the feed's: the rule that needs it says so.
 func (f *Feed) staleFor() time.Duration {

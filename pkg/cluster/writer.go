@@ -35,6 +35,8 @@ const impossibleVersion = "1"
 
 // Cause says on whose behalf, and why, something is written or deleted.
 type Cause struct {
+	// Kind and Policy are the policy's kind and key. They are empty for a TTL.
+	Kind   string
 	Policy string
 	Rule   string
 	Reason string
@@ -75,6 +77,12 @@ type Writer interface {
 	// Write returns the stored object's metadata.
 	Write(ctx context.Context, write Write) (metav1.Object, error)
 	Delete(ctx context.Context, deletion Deletion) error
+}
+
+// Previewer is a Writer that only records. Get shows objects as its writes would have left them.
+type Previewer interface {
+	// Preview returns nil and true for an object that would have been deleted.
+	Preview(resource world.Resource, namespace, name string) (object *unstructured.Unstructured, written bool)
 }
 
 // Write changes an object, and returns its stored metadata.

@@ -79,13 +79,17 @@ func NewManager(ctx context.Context, config ManagerConfig, log *zap.Logger, m *m
 // Survey watches each resource that the account may list, watch and delete in every namespace, and no
 // other. It returns the feeds that it has started.
 func (m *Manager) Survey(ctx context.Context, rights *cluster.Rights) (started []*cluster.Feed) {
+	verbs := []string{"list", "watch", "delete"}
+	if m.config.Once {
+		verbs = verbs[:1] // A dry run only reads.
+	}
 	wanted := map[schema.GroupKind]world.Resource{}
 	for _, resource := range m.config.Client.Served().Resources {
 
 		if !resource.Preferred || resource.Subresource != "" || !resource.Supports("list", "watch", "delete") {
 			continue
 		}
-		allowed, err := rights.Allow(ctx, resource, "list", "watch", "delete")
+		allowed, err := rights.Allow(ctx, resource, verbs...)
 		if err != nil {
 			return nil
 		}

@@ -29,7 +29,7 @@ type SchedulerConfig struct {
 	Lookup   *lookup.Store
 	Helpers  *work.Helpers
 	Reporter *report.Reporter
-	// Statuses is nil in a dry run, in which nothing runs until RunAll.
+	// Statuses is nil in a dry run, in which nothing runs until RunNow.
 	Statuses *report.Statuses
 	// ProtectManaged spares objects that are labelled as managed by Kyverno.
 	ProtectManaged bool
@@ -102,9 +102,9 @@ func (s *Scheduler) loop(ctx context.Context, p *catalog.Policy, last time.Time)
 	}
 }
 
-// RunAll runs every scheduled policy now, for a dry run.
-func (s *Scheduler) RunAll(ctx context.Context) {
-	for _, p := range s.Catalog.Policies() {
+// RunNow runs those of the policies that are scheduled, for a dry run.
+func (s *Scheduler) RunNow(ctx context.Context, policies []*catalog.Policy) {
+	for _, p := range policies {
 		if p.Compiled.Delete != nil && !p.Paused {
 			_ = s.run(ctx, p) // The Reporter has it.
 		}

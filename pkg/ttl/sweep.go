@@ -87,7 +87,7 @@ func (s *sweep) decide(ctx context.Context, query cluster.Query, candidate metav
 		err := s.Client.Delete(ctx, cluster.Deletion{
 			Resource: resource, Namespace: ref.Namespace, Name: ref.Name, UID: candidate.GetUID(), Version: candidate.GetResourceVersion(),
 			Kept: api.Marked(candidate, api.KeepMark), Propagation: s.rule.Propagation,
-			Cause: cluster.Cause{Policy: s.policy.ID.Key(), Reason: "selected by a scheduled run"},
+			Cause: cluster.Cause{Kind: s.policy.ID.Kind, Policy: s.policy.ID.Key(), Reason: "selected by a scheduled run"},
 		})
 		switch {
 		case err == nil:

@@ -190,7 +190,7 @@ func (j *Job) Preempted(ctx context.Context, in policy.Input) (bool, error) {
 // Cause is the job's rule with a reason.
 func (j *Job) Cause(reason string) cluster.Cause {
 	name := j.Unit.Rule.Value()
-	return cluster.Cause{Policy: name.Policy.Key(), Rule: name.Rule, Reason: reason}
+	return cluster.Cause{Kind: name.Policy.Kind, Policy: name.Policy.Key(), Rule: name.Rule, Reason: reason}
 }
 
 // ErrLookAgain asks for the job to be run again on what the API server has now. Nothing is deleted on
