@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/rest"
@@ -138,7 +139,7 @@ func marks(job *work.Job, t *target) map[string]string {
 	}
 	if !made.classic {
 		labels[api.TriggerNameLabel] = api.LabelValue(job.Unit.Trigger.Name)
-		if job.Firing.Operation() == "DELETE" {
+		if job.Firing.OneOff() && job.Firing.Operation() == admissionv1.Delete {
 			labels[api.TriggerUIDLabel], labels[api.TriggerNamespaceLabel] = "", ""
 		}
 		return labels

@@ -211,7 +211,7 @@ func (f *feed) firing(operation admissionv1.Operation, event cluster.Event, ours
 	firing := &work.Firing{Occasion: policy.Requested, Request: &policy.Request{Operation: operation}, Own: ours, At: time.Now()}
 	switch {
 	case operation == admissionv1.Delete:
-		firing.Payload = event.Object.Expand(f.resource, f.body)
+		firing.Payload = event.Object.Expand(f.resource, true)
 		firing.Request.OldObject = firing.Payload
 	case !synchronized(f.rule):
 		firing.Since = max(event.Object.Changed.Second, event.Object.CreationTimestamp.Unix())
