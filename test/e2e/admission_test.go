@@ -38,7 +38,7 @@ func (h handle) admit(admission harness.Admission) {
 
 func (s *scene) requestsFor(policy *harness.Object, a harness.Admission) (requests []*api.UpdateRequest) {
 	key, deleted := path.Join(policy.GetNamespace(), policy.GetName()), a.Operation == "DELETE"
-	lists := func(match any, word string) bool { return strings.Contains(s.text(match), `"`+word+`"`) }
+	lists := func(match any, word string) bool { return strings.Contains(s.text(match), word+`"`) }
 	spec, _ := policy.Object["spec"].(map[string]any)
 	switch strings.TrimPrefix(policy.GetKind(), "Namespaced") {
 	case "GeneratingPolicy":

@@ -46,7 +46,8 @@ func TestAnExceptionFreezesAClassicTargetThatExists(t *testing.T) {
 
 		trigger.patch("data: {k: edited}")
 		s.settle()
-		target.assertUntouched(before)
+		target.assertSame(before)
+		target.assertHas("data: {k: v}")
 
 		exception.delete()
 		target.await("data: {k: edited}")

@@ -75,7 +75,7 @@ func TestATriggersKindMayComeLate(t *testing.T) {
 		s.settle()
 
 		s.defineThings()
-		s.thing("a").create("")
+		s.thing("a").asTrigger("")
 
 		s.configMap("a-out").awaitExists()
 	})
@@ -123,10 +123,10 @@ func TestAnAccountWithoutListIsDrivenByRequests(t *testing.T) {
 	target.awaitGone()
 }
 
-func TestASourceThatMayNotBeReadDeletesNoCopy(t *testing.T) {
+func TestAForbiddenReadDeletesNothing(t *testing.T) {
 	bothWays(t, func(s *scene) {
 		s.defineThings()
-		s.grantThings()
+		s.grantThings("get")
 		s.thing("source").create("data: {k: v}")
 		policy := s.rules(`
 context: [{name: thing, apiCall: {urlPath: /apis/$id.example.com/v1/namespaces/$id/things/source}}]

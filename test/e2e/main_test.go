@@ -21,6 +21,8 @@ var patience = flag.Duration("patience", 90*time.Second, "how long to wait for s
 const (
 	// scopedToken is what the shared controllers send to services.
 	scopedToken = "token-for-services"
+	// longLease keeps a controller leading through a stall of a busy machine.
+	longLease = "--leaderElectionRetryPeriod=15s"
 	// sharedSeats is how many tests use one shared controller at a time.
 	sharedSeats = 8
 
@@ -109,7 +111,7 @@ func (s *site) start(ctx context.Context) (err error) {
 		Mode: s.mode,
 		Args: []string{
 			"--v=4", "--enablePolicyException=true", "--exceptionNamespace=*", "--enableReporting=generate,mutateExisting",
-			"--httpBlocklist=", "--ttlReconciliationInterval=3s",
+			"--httpBlocklist=", "--ttlReconciliationInterval=3s", longLease,
 		},
 		Env: []string{"KYVERNO_SCOPED_TOKEN_PATH=" + token, "DOCKER_CONFIG=" + s.cluster.Dir},
 	})

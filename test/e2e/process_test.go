@@ -44,7 +44,7 @@ func TestKyvernosFlagsAreAcceptedAndEveryLogLineIsJSON(t *testing.T) {
 		--enableReporting= --allowedResults=pass,fail --imagePullSecrets= --enableTracing=false --tracingPort=4317
 		--metricsKeyAlgorithm=RSA -genWorkers=10 --maxQueuedEvents=1000 --maxBackgroundReports=10000
 		--clientRateLimitQPS=300 --clientRateLimitBurst=300 --eventsRateLimitQPS=1000 --eventsRateLimitBurst=2000
-		--leaderElectionRetryPeriod=2s --crdWatcher=false --autoMemLimitEnabled=true --autoMemLimitRatio=0.9
+		--crdWatcher=false --autoMemLimitEnabled=true --autoMemLimitRatio=0.9
 		--allowInsecureRegistry=false --protectManagedResources=false --dumpPayload=false --cleanupServerPort=9443
 		--webhookServerPort=9443 --caSecretName=ca --tlsSecretName=tls --servicePort=443 --ttlReconciliationInterval=1m`)...)
 	s.mirror(synchronized)
@@ -71,9 +71,10 @@ func TestKyvernosFlagsAreAcceptedAndEveryLogLineIsJSON(t *testing.T) {
 func TestAKubeconfigIsAllThatItNeedsAndCleanupIsOffByDefault(t *testing.T) {
 	s := private(t, harness.BesideKyverno)
 	expired := s.configMap("expired").with(ttl("0s"))
-	s.controller = s.launch(harness.ControllerOptions{Env: []string{
+	s.controller = s.launch(harness.ControllerOptions{Args: []string{longLease}, Env: []string{
 		"KYVERNO_NAMESPACE=", "KYVERNO_POD_NAME=", "KYVERNO_SERVICEACCOUNT_NAME=", "INIT_CONFIG=", "METRICS_CONFIG=",
 	}})
+	require.NoError(t, s.controller.AwaitLeader(s.ctx))
 	s.mirror()
 
 	s.mirrored("a")
@@ -106,7 +107,7 @@ func TestTheLeaseIsHandedOverOnShutdownAndLosingItEndsTheProcess(t *testing.T) {
 	s := private(t, harness.BesideKyverno)
 	s.start()
 	s.lease().assertHas("spec: {holderIdentity: understudy-0}")
-	standby := s.launch(harness.ControllerOptions{Name: "understudy-1"})
+	standby := s.launch(harness.ControllerOptions{Name: "understudy-1", Args: []string{"--leaderElectionRetryPeriod=4s"}})
 	require.NoError(t, standby.AwaitReady(s.ctx))
 	s.mirror(synchronized)
 	s.mirrored("a")

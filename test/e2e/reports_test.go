@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/understudy/understudy/test/harness"
 )
@@ -90,6 +91,12 @@ func TestAPolicyCanOptOutOfReports(t *testing.T) {
 func TestReportsStopAtTheirLimitAndWorkGoesOn(t *testing.T) {
 	const limit, triggers = 3, 12
 	s := private(t, harness.BesideKyverno)
+	reports := s.object("reports.kyverno.io/v1", "EphemeralReport", "")
+	for _, kind := range []string{"EphemeralReport", "ClusterEphemeralReport"} {
+		for _, earlier := range s.object(reports.apiVersion, kind, "").in("").list("") {
+			require.NoError(t, s.cluster.Delete(s.ctx, &earlier))
+		}
+	}
 	s.start("--enableReporting=generate", fmt.Sprint("--maxBackgroundReports=", limit))
 	s.mirror()
 
@@ -97,7 +104,6 @@ func TestReportsStopAtTheirLimitAndWorkGoesOn(t *testing.T) {
 		s.mirrored(fmt.Sprint("t", i))
 	}
 
-	reports := s.object("reports.kyverno.io/v1", "EphemeralReport", "")
 	reports.awaitCount("", 1, triggers)
 	s.settle()
 	assert.LessOrEqual(t, len(reports.list("")), limit+1)

@@ -193,7 +193,7 @@ func TestARequestMayNameItsTriggerByUIDAlone(t *testing.T) {
 
 func TestARuleSeesTheRequester(t *testing.T) {
 	s := beside(t)
-	s.rules(`
+	s.policy("ClusterPolicy", "$id").define("background: false", `
 match: {any: [{resources: {kinds: [ConfigMap], selector: $ours}, subjects: [{kind: Group, name: "team-*"}]}]}
 exclude: {any: [{clusterRoles: [auditor]}]}
 generate: {data: {data: {user: "{{ request.userInfo.username }}", account: "{{ serviceAccountName }}", role: "{{ request.roles[0] }}"}}}`)

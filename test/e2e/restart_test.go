@@ -51,7 +51,7 @@ preconditions: {all: [{key: "{{ request.operation }}", operator: Equals, value: 
 generate: {synchronize: true, data: {data: {k: v, operation: "{{ request.operation }}"}}}`)
 		targets := []handle{s.configMap("a-out")}
 		if s.mode != harness.Standalone {
-			s.policy("ClusterPolicy", "$id-user").define("", `generate: {synchronize: true, name: user, data: {data: {k: "{{ request.userInfo.username }}"}}}`)
+			s.policy("ClusterPolicy", "$id-user").define("background: false", `generate: {synchronize: true, name: user, data: {data: {k: "{{ request.userInfo.username }}"}}}`)
 			targets = append(targets, s.configMap("user"))
 		}
 		s.trigger("a", "")

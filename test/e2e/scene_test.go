@@ -119,7 +119,7 @@ func (s *scene) explain() {
 // start starts a private scene's controller and waits until it leads.
 func (s *scene) start(args ...string) {
 	s.Helper()
-	s.controller = s.launch(harness.ControllerOptions{Args: args})
+	s.controller = s.launch(harness.ControllerOptions{Args: append([]string{longLease}, args...)})
 	require.NoError(s, s.controller.AwaitLeader(s.ctx))
 }
 

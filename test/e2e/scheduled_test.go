@@ -136,15 +136,14 @@ func TestAScheduledDeletionUsesThePolicysPropagation(t *testing.T) {
 
 func TestASlotMissedDuringDowntimeGivesOneRun(t *testing.T) {
 	s := private(t, harness.WithCleanup)
-	const lastRun = `status: {lastExecutionTime: "2020-01-01T00:00:00Z"}`
-	policy := s.install("ClusterCleanupPolicy", `schedule: "@every 24h"`)
-	policy.patch(lastRun, "status")
-	missed := s.trigger("missed", "")
-	since := time.Now()
+	policy, missed := s.install("DeletingPolicy", often), s.trigger("missed", "")
+	slot := policy.get().GetCreationTimestamp().UTC().Add(time.Second)
+	policy.patch(`spec: {schedule: "TZ=UTC ` + slot.Format("5 4 15 2 1 * 2006") + `"}`)
+	time.Sleep(time.Until(slot.Add(time.Second)))
 
 	s.start()
 	missed.awaitGone()
-	ran := policy.awaitRunAfter(since.Add(-time.Second))
+	ran := policy.awaitRunAfter(slot)
 	s.stop()
 	later := s.trigger("later", "")
 	s.start()

@@ -131,7 +131,7 @@ func TestStandaloneARuleThatNeedsAdmissionNeverLooksEnforced(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := standalone(t)
-			policy := s.rules("generate: {data: {data: {k: v}}}", rule)
+			policy := s.policy("ClusterPolicy", "$id").define("background: false", "generate: {data: {data: {k: v}}}", rule)
 
 			trigger, _ := s.mirrored("a")
 
@@ -152,6 +152,8 @@ func TestStandaloneTheExamplesWork(t *testing.T) {
 			s.policy(example.GetKind(), example.GetName())
 		}
 	}
+	config := s.configMap("web").with("metadata: {labels: {example.com/restarts: web, example.com/backup: daily}}")
+	web := s.deployment("web")
 	_, err = s.cluster.ApplyObjects(s.ctx, examples...)
 	require.NoError(t, err)
 	s.policy("ClusterPolicy", "restart-on-change").awaitReady(true)
@@ -163,8 +165,6 @@ func TestStandaloneTheExamplesWork(t *testing.T) {
 	s.object("networking.k8s.io/v1", "NetworkPolicy", "same-namespace-only").in("$id-a").awaitExists()
 	s.object("v1", "LimitRange", "container-limits").in("$id-a").await("spec: {limits: [{default: {memory: 2Gi}}]}")
 
-	web := s.deployment("web")
-	config := s.configMap("web").with("metadata: {labels: {example.com/restarts: web, example.com/backup: daily}}")
 	config.await("metadata: {annotations: {example.com/retention: 30d}}")
 	s.settle()
 	version := config.patch("data: {k: v}").GetResourceVersion()

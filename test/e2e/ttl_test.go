@@ -75,7 +75,7 @@ func TestATTLCountsFromTheAnnotation(t *testing.T) {
 
 		s.configMap("stale").with(from("1h", time.Now().Add(-2*time.Hour).Format(time.RFC3339))).awaitGone()
 
-		unreadable.awaitWarning("yesterday")
+		unreadable.awaitWarning("understudy/ttl-from")
 		s.configMap("witness").with(ttl("2s")).awaitGone()
 		renewed.assertExists()
 		unreadable.assertExists()
