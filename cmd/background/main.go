@@ -56,6 +56,7 @@ func newRootCommand() *cobra.Command {
 	}
 	options.register(root.Flags())
 	root.Flags().Bool("version", false, "Print the version.")
+	root.AddCommand(newPlanCommand(), newStatusCommand())
 	return root
 }
 

@@ -1,0 +1,153 @@
+package status
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"go.uber.org/zap"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/understudy/understudy/pkg/api"
+	"github.com/understudy/understudy/pkg/catalog"
+	"github.com/understudy/understudy/pkg/cluster"
+	"github.com/understudy/understudy/pkg/policy"
+	"github.com/understudy/understudy/pkg/report"
+)
+
+// lateAfter is how long past its slot a scheduled run counts as waiting.
+const lateAfter = time.Minute
+
+// readPolicies fails on a refusal only if no kind can be read.
+func (r *reading) readPolicies(ctx context.Context) error {
+	var refusal error
+	var read, elsewhere int64
+	for _, kind := range (catalog.Controllers{Generate: true, Mutate: true, Cleanup: true}).PolicyKinds() {
+		query := cluster.Query{Resource: cluster.ResourceOf(kind), Namespace: r.Namespace, Bodies: true}
+		var count int64
+		_, err := r.client.List(ctx, query, func(object metav1.Object) error {
+			count++
+			r.addPolicy(kind, object.(*unstructured.Unstructured))
+			return nil
+		})
+		switch {
+		case cluster.IsUnserved(err):
+		case apierrors.IsForbidden(err):
+			refusal = err
+			r.notef("left out the kind %s, which you may not list", kind.Name)
+		case err != nil:
+			return err
+		case kind.Namespaced && r.Namespace != "":
+			all, _ := r.client.Position(ctx, cluster.Query{Resource: query.Resource}) // It only makes a note.
+			elsewhere += max(all.Count-count, 0)
+			fallthrough
+		default:
+			read++
+		}
+	}
+	if elsewhere > 0 {
+		r.notef("left out the policies of other namespaces (%d); --all-namespaces shows them", elsewhere)
+	}
+	if read == 0 {
+		return refusal
+	}
+	return nil
+}
+
+func (r *reading) addPolicy(kind api.Kind, object *unstructured.Unstructured) {
+	id := catalog.ID{Kind: kind.Name, Namespace: object.GetNamespace(), Name: object.GetName()}
+	// Whether namespaced policies may call services is the controller's to say, in the rule's failures.
+	compiled, err := catalog.Compile(kind, object, policy.Options{AllowHTTPInNamespaced: true}, zap.NewNop())
+	if err != nil {
+		rule := r.rule(catalog.RuleName{Policy: id})
+		rule.State, rule.Cause = Invalid, report.Brief(err)
+		return
+	}
+	add := func(ruleType Type, common policy.Rule) *Rule {
+		rule := r.rule(catalog.RuleName{Policy: id, Rule: common.Name})
+		rule.Type, rule.State = ruleType, Ready
+		if api.Marked(object, api.PausedMark) {
+			rule.State, rule.Cause = Paused, catalog.ErrPaused.Error()
+		} else if r.Controller.Standalone && common.NeedsAdmission != "" {
+			rule.State, rule.Cause = Idle, "the rule needs an admission controller: it "+common.NeedsAdmission
+		}
+		return rule
+	}
+	for _, generate := range compiled.Generate {
+		r.labelled[labelKeyOf(kind, id, generate.Name)] = add(Generate, generate.Rule)
+	}
+	for _, mutate := range compiled.Mutate {
+		add(Mutate, mutate.Rule)
+	}
+	if compiled.Delete != nil {
+		r.schedule(add(Delete, policy.Rule{}), compiled.Delete.Schedule, object)
+	}
+}
+
+func (r *reading) schedule(rule *Rule, schedule policy.Schedule, object *unstructured.Unstructured) {
+	text, _, _ := unstructured.NestedString(object.Object, "status", "lastExecutionTime")
+	rule.LastRun, _ = time.Parse(time.RFC3339, text) // It is zero for a policy that has never run.
+	if rule.State == Paused {
+		return
+	}
+	from := object.GetCreationTimestamp().Time
+	if rule.LastRun.After(from) {
+		from = rule.LastRun
+	}
+	if rule.NextRun = schedule.Next(from).UTC(); !rule.NextRun.IsZero() && r.now.Sub(rule.NextRun) > lateAfter {
+		rule.Waiting = 1
+		rule.began(rule.NextRun)
+	}
+}
+
+// readWarnings finds the failures of scheduled policies under a separate cleanup controller, which
+// stores no state. A Warning counts until a later run has succeeded.
+func (r *reading) readWarnings(ctx context.Context) error {
+	if r.Controller.Cleans {
+		return nil
+	}
+	for _, rule := range r.rules {
+		if rule.Type != Delete || rule.State != Ready || rule.Failing > 0 {
+			continue
+		}
+		events, err := r.warningsOf(ctx, rule)
+		if err != nil {
+			return err
+		}
+		var latest time.Time
+		for _, event := range events {
+			at := event.EventTime.Time
+			if at.IsZero() {
+				at = event.LastTimestamp.Time
+			}
+			if !at.Before(rule.LastRun) {
+				rule.began(at.Truncate(time.Second))
+				if at.After(latest) {
+					latest, rule.Failing, rule.Cause = at, 1, event.Message
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func (r *reading) warningsOf(ctx context.Context, rule *Rule) ([]corev1.Event, error) {
+	namespace := rule.Namespace
+	if namespace == "" {
+		namespace = metav1.NamespaceDefault
+	}
+	selector := fields.SelectorFromSet(fields.Set{"type": corev1.EventTypeWarning, "involvedObject.kind": rule.PolicyKind, "involvedObject.name": rule.Policy})
+	result := r.client.Request(http.MethodGet).AbsPath("/api/v1/namespaces", namespace, "events").Param("fieldSelector", selector.String()).Do(ctx)
+	if err := result.Error(); err != nil {
+		return nil, err
+	}
+	body, _ := result.Raw() // It has no error.
+	var events corev1.EventList
+	err := json.Unmarshal(body, &events)
+	return events.Items, err
+}

@@ -1,0 +1,145 @@
+package status
+
+import (
+	"context"
+	"time"
+
+	"go.uber.org/zap"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/utils/ptr"
+
+	"github.com/understudy/understudy/pkg/api"
+	"github.com/understudy/understudy/pkg/catalog"
+	"github.com/understudy/understudy/pkg/cluster"
+	"github.com/understudy/understudy/pkg/state"
+	"github.com/understudy/understudy/pkg/world"
+)
+
+// Kyverno's names for the Leases of its two controllers.
+const (
+	backgroundLease = "kyverno-background-controller"
+	cleanupLease    = "kyverno-cleanup-controller"
+)
+
+var (
+	leases = world.Resource{Group: coordinationv1.GroupName, Version: "v1", Plural: "leases", Kind: "Lease", Namespaced: true}
+	// requestKinds has the cluster-wide and the namespaced policy kind of each type of request.
+	requestKinds = map[api.RequestType][2]api.Kind{
+		api.GenerateRequest:    {api.ClusterPolicyKind, api.PolicyKind},
+		api.MutateRequest:      {api.ClusterPolicyKind, api.PolicyKind},
+		api.CELGenerateRequest: {api.GeneratingPolicyKind, api.NamespacedGeneratingPolicyKind},
+		api.CELMutateRequest:   {api.MutatingPolicyKind, api.NamespacedMutatingPolicyKind},
+	}
+)
+
+// Lease says whether a controller has a leader.
+type Lease struct {
+	Name    string    `json:"name"`
+	Holder  string    `json:"holder,omitempty"`
+	Renewed time.Time `json:"renewed,omitzero"`
+	Live    bool      `json:"live"`
+}
+
+// readLeases lists the cleanup controller's only where one is expected.
+func (r *reading) readLeases(ctx context.Context) error {
+	for _, name := range []string{backgroundLease, cleanupLease} {
+		object, err := r.client.Get(ctx, leases, r.Controller.Namespace, name)
+		if err != nil {
+			return err
+		}
+		var stored coordinationv1.Lease
+		if object != nil {
+			_ = runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &stored) // The API server has validated it.
+		}
+		spec := stored.Spec
+		lease := Lease{Name: name, Holder: ptr.Deref(spec.HolderIdentity, ""), Renewed: ptr.Deref(spec.RenewTime, metav1.MicroTime{}).UTC()}
+		lease.Live = lease.Holder != "" && time.Since(lease.Renewed) < time.Duration(ptr.Deref(spec.LeaseDurationSeconds, 0))*time.Second
+		if name == backgroundLease || lease.Live || object != nil && !r.Controller.Cleans {
+			r.status.Leases = append(r.status.Leases, lease)
+		}
+	}
+	return nil
+}
+
+func (r *reading) readRequests(ctx context.Context) error {
+	unreadable := 0
+	query := cluster.Query{Resource: cluster.ResourceOf(api.UpdateRequestKind), Namespace: r.Controller.Namespace, Bodies: true}
+	_, err := r.client.List(ctx, query, func(object metav1.Object) error {
+		fields := object.(*unstructured.Unstructured).Object
+		unstructured.RemoveNestedField(fields, "spec", "context")
+		var request api.UpdateRequest
+		err := runtime.DefaultUnstructuredConverter.FromUnstructured(map[string]any{"spec": fields["spec"], "status": fields["status"]}, &request)
+		names := rulesOf(request.Spec)
+		if err != nil || len(names) == 0 {
+			unreadable++
+			return nil //nolint:nilerr // A note says so.
+		}
+		for _, name := range names {
+			r.rule(name).count(request.Status, object.GetCreationTimestamp().Time)
+		}
+		return nil
+	})
+	if unreadable > 0 {
+		r.notef("left out the UpdateRequests that name no rule (%d)", unreadable)
+	}
+	if cluster.IsUnserved(err) {
+		return nil
+	}
+	return err
+}
+
+// rulesOf names a rule once for each of a request's triggers.
+func rulesOf(spec api.UpdateRequestSpec) (names []catalog.RuleName) {
+	kinds, known := requestKinds[spec.RequestType]
+	id := catalog.ParseID(kinds[0].Name, spec.Policy)
+	if !known || id.Name == "" {
+		return nil
+	}
+	if id.Namespace != "" {
+		id.Kind = kinds[1].Name
+	}
+	contexts := spec.RuleContext
+	if len(contexts) == 0 {
+		contexts = []api.RuleContext{{Rule: spec.Rule}}
+	}
+	for _, named := range contexts {
+		if kinds[0].Group == api.CELGroup {
+			named.Rule = ""
+		}
+		names = append(names, catalog.RuleName{Policy: id, Rule: named.Rule})
+	}
+	return names
+}
+
+func (r *Rule) count(status api.UpdateRequestStatus, created time.Time) {
+	switch status.State {
+	case api.Completed, api.Skip:
+		return
+	case api.Failed:
+		r.Failing++
+		r.causes[status.Message]++
+	default:
+		r.Waiting++
+	}
+	r.began(created)
+}
+
+// readState adds what the leader knows. Its count of failures takes in those of the UpdateRequests.
+func (r *reading) readState(ctx context.Context) error {
+	stored, err := state.Load(ctx, r.client, r.Controller.Namespace, zap.NewNop())
+	if err != nil {
+		return err
+	}
+	for name, known := range stored.Loaded.Rules() {
+		rule, health := r.rule(name), known.Health
+		rule.Waiting, rule.Failing, rule.Owed = rule.Waiting+health.Waiting, max(rule.Failing, health.Failing), rule.Owed+len(known.Debts)
+		rule.began(health.Oldest)
+		if rule.Cause == "" {
+			rule.Cause = health.Cause
+		}
+	}
+	return nil
+}
