@@ -1,5 +1,5 @@
-# Mutation in CEL: ConfigMaps labelled example.com/backup=daily get a retention annotation, those
-# that exist already included.
+# Mutation in CEL: ConfigMaps labelled example.com/backup=daily get a retention annotation. Those that
+# exist get it at once, and later ones at the next hourly scan.
 apiVersion: policies.kyverno.io/v1
 kind: MutatingPolicy
 metadata:

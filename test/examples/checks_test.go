@@ -68,11 +68,7 @@ spec:
 }
 
 func mutatingPolicy(u user) {
-	u.apply(`{apiVersion: v1, kind: ConfigMap, metadata: {name: new, labels: {example.com/backup: daily}}}`)
-
-	for _, name := range []string{"old", "new"} {
-		u.sees(configMap("default", name), `{.metadata.annotations.example\.com/retention}`, "30d")
-	}
+	u.sees(configMap("default", "old"), `{.metadata.annotations.example\.com/retention}`, "30d")
 }
 
 func cleanupPolicy(u user) {

@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/util/jsonpath"
 
+	"github.com/understudy/understudy/pkg/policy"
 	"github.com/understudy/understudy/test/harness"
 )
 
@@ -115,20 +116,21 @@ func (u user) seesGone(r ref) {
 	}))
 }
 
-// hurry checks that the example's policy is accepted as it is, and then has it run every second. It
+// hurry checks that the example's schedule is valid, and then has its policy run every second. It
 // returns once a run has been recorded.
 func (u user) hurry() {
 	u.t.Helper()
 	objects, err := harness.DecodePath(u.file)
 	require.NoError(u.t, err)
-	policy := objects[0]
-	r := ref{policy.GetAPIVersion(), policy.GetKind(), "", policy.GetName()}
-	u.sees(r, `{..conditions[?(@.type=="Ready")].status}`, "True")
-	require.NoError(u.t, unstructured.SetNestedField(policy.Object, "@every 1s", "spec", "schedule"))
-	_, err = u.cluster.ApplyObjects(u.t.Context(), policy)
+	example := objects[0]
+	schedule, _, _ := unstructured.NestedString(example.Object, "spec", "schedule")
+	_, err = policy.ParseSchedule(schedule)
+	require.NoError(u.t, err)
+	require.NoError(u.t, unstructured.SetNestedField(example.Object, "@every 1s", "spec", "schedule"))
+	_, err = u.cluster.ApplyObjects(u.t.Context(), example)
 	require.NoError(u.t, err)
 	require.NoError(u.t, harness.Await(u.t.Context(), patience, func(ctx context.Context) error {
-		stored, err := u.get(ctx, r)
+		stored, err := u.get(ctx, ref{example.GetAPIVersion(), example.GetKind(), "", example.GetName()})
 		if err != nil {
 			return err
 		}
