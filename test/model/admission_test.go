@@ -102,7 +102,7 @@ func (p *player) excuses(request *api.UpdateRequest) bool {
 		}
 		uid, operation := request.Spec.RuleContext[0].Trigger.UID, request.Spec.Context.AdmissionRequestInfo.Operation
 		stored := slices.ContainsFunc(p.triggers[:], func(o *object) bool { return o != nil && o.GetUID() == uid })
-		return p.model.awaitsSource(i) || operation == "CREATE" && !stored || operation == "DELETE" && stored
+		return p.failed || p.model.awaitsSource(i) || operation == "CREATE" && !stored || operation == "DELETE" && stored
 	}
 	return false
 }

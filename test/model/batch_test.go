@@ -18,6 +18,9 @@ import (
 	"github.com/understudy/understudy/test/harness"
 )
 
+// errBroken is the failure of single histories, which the rest of a batch can outlive.
+var errBroken = errors.New("the model does not allow what the controller did")
+
 // batch is some histories that are played on one stage in the same rounds.
 type batch struct {
 	stage   *stage
@@ -62,7 +65,9 @@ func (b *batch) begin(name string, disturbed bool) {
 func (b *batch) play(ctx context.Context, round int, span time.Duration) error {
 	var group errgroup.Group
 	for _, p := range b.players {
-		group.Go(func() error { return p.play(ctx, p.rounds[round], span) })
+		if !p.failed {
+			group.Go(func() error { return p.play(ctx, p.rounds[round], span) })
+		}
 	}
 	return group.Wait()
 }
@@ -78,7 +83,7 @@ func (b *batch) finish(ctx context.Context) error {
 			return err
 		}
 		if len(b.judgeTargets(objects)) > 0 {
-			return errors.New("the cluster does not hold what the model allows")
+			return errBroken
 		}
 		return b.stage.proxy.checkStill()
 	})
@@ -89,13 +94,11 @@ func (b *batch) finish(ctx context.Context) error {
 		}
 	}
 	findings, err := b.judgeWrites()
-	if err = errors.Join(unsettled, err, b.report(append(b.judgeTargets(objects), findings...))); err != nil {
-		return err
-	}
+	err = errors.Join(unsettled, err, b.report(append(b.judgeTargets(objects), findings...)))
 	for _, p := range b.players {
 		p.model.eachUnit(func(policy, t int, _ *unit) { p.model.settle(policy, t, p.contents(policy, t, objects)) })
 	}
-	return nil
+	return err
 }
 
 // await repeats a check while it keeps the controller running. The silence that the check may ask for
@@ -133,7 +136,7 @@ func (b *batch) checkDone(ctx context.Context) error {
 	for _, p := range b.players {
 		for i := range p.rules {
 			name := p.policyAt(i).name
-			if metrics.Sum("understudy_rule_failing", "policy="+name) > 0 && !p.model.awaitsSource(i) {
+			if metrics.Sum("understudy_rule_failing", "policy="+name) > 0 && !p.model.awaitsSource(i) && !p.failed {
 				return fmt.Errorf("%s is still failing\n%s", name, b.story(p))
 			}
 		}
@@ -172,7 +175,8 @@ func (b *batch) remove(ctx context.Context, r role) error {
 	return err
 }
 
-// report turns findings into an error that tells the story of each history that has any.
+// report turns findings into an error that tells the story of each history that has any. Those
+// histories have failed.
 func (b *batch) report(findings []finding) error {
 	var errs []error
 	for _, p := range append([]*player{nil}, b.players...) {
@@ -182,8 +186,12 @@ func (b *batch) report(findings []finding) error {
 				lines = append(lines, f.String())
 			}
 		}
-		if len(lines) > 0 {
-			errs = append(errs, fmt.Errorf("%s\n%s", strings.Join(lines, "\n"), b.story(p)))
+		if len(lines) == 0 {
+			continue
+		}
+		errs = append(errs, fmt.Errorf("%w:\n%s\n%s", errBroken, strings.Join(lines, "\n"), b.story(p)))
+		if p != nil {
+			p.failed = true
 		}
 	}
 	return errors.Join(errs...)

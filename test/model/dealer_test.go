@@ -12,8 +12,12 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// calmSpan is how long the steps of a round without faults take.
-const calmSpan = 2 * time.Second
+const (
+	// calmSpan is how long the steps of a round without faults take.
+	calmSpan = 2 * time.Second
+	// strikeTries allows for a fault that hits nothing because another has stopped the controller.
+	strikeTries = 4
+)
 
 // dealer deals faults from a shuffled deck, and counts those that took effect. The first deck has one
 // of each kind.
@@ -87,7 +91,11 @@ func (d *dealer) playRound(ctx context.Context, b *batch, round, faults int) err
 	for _, lane := range lanes {
 		group.Go(func() error {
 			for _, blow := range lane {
-				if err := b.strike(ctx, blow); err == nil {
+				err := b.strike(ctx, blow)
+				for try := 1; try < strikeTries && errors.Is(err, errMissed); try++ {
+					err = b.strike(ctx, blow)
+				}
+				if err == nil {
 					landed <- blow.name
 				} else if !errors.Is(err, errMissed) {
 					return fmt.Errorf("%s: %w", blow.name, err)

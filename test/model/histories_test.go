@@ -1,7 +1,6 @@
 package model
 
 import (
-	"context"
 	"errors"
 	"maps"
 	"os"
@@ -61,7 +60,7 @@ func TestHistories(t *testing.T) {
 		s := newStage(t, mode, time.Second)
 		// A fault that hits nothing does not count, so the faults can call for more histories.
 		for r.played < r.histories || r.dealer.total() < r.faults {
-			require.NoError(t, r.playBatch(t.Context(), s))
+			r.playBatch(t, s)
 			t.Logf("%d histories and %d faults after %s", r.played, r.dealer.total(), time.Since(began).Round(time.Second))
 		}
 		mu.Lock()
@@ -77,7 +76,7 @@ func TestHistories(t *testing.T) {
 		t.Logf("%6d  %s", dealt[name], name)
 		total += dealt[name]
 	}
-	t.Logf("%d histories of %d steps in all passed among %d faults, in %s", played, steps, total, time.Since(began).Round(time.Second))
+	t.Logf("%d histories of %d steps in all, among %d faults, in %s", played, steps, total, time.Since(began).Round(time.Second))
 	if soak && faults >= 100 && !t.Failed() {
 		assert.Len(t, dealt, len(allFaults)+1, "a long run has every kind of fault")
 	}
@@ -85,7 +84,13 @@ func TestHistories(t *testing.T) {
 
 // playBatch plays the next histories. One of their rounds is calm, a backup is restored before the
 // last, and at the end a restart has to change nothing.
-func (r *run) playBatch(ctx context.Context, s *stage) error {
+func (r *run) playBatch(t *testing.T, s *stage) {
+	ctx := t.Context()
+	judge := func(err error) {
+		if !assert.NoError(t, err) && !errors.Is(err, errBroken) {
+			t.FailNow()
+		}
+	}
 	size, batchesLeft := min(r.batchSize, r.histories), 1
 	if left := r.histories - r.played; left > 0 {
 		size, batchesLeft = min(size, left), ceiling(left, size)
@@ -96,16 +101,12 @@ func (r *run) playBatch(ctx context.Context, s *stage) error {
 		r.nextSeed++
 	}
 	b, err := newBatch(s, histories...)
-	if err != nil {
-		return err
-	}
+	require.NoError(t, err)
 	goal := r.dealer.total() + ceiling(r.faults-r.dealer.total(), batchesLeft)
 	calm, stormsLeft, restoresLeft := r.dealer.random.IntN(r.rounds-1), r.rounds-1, min(r.faults, 1)
 	for round := range r.rounds {
 		if round == r.rounds-1 && restoresLeft > 0 {
-			if err := b.restore(ctx, shuffled(r.dealer.random, restoreRoles)); err != nil {
-				return err
-			}
+			judge(b.restore(ctx, shuffled(r.dealer.random, restoreRoles)))
 			r.dealer.dealt[restoreName]++
 			restoresLeft--
 		}
@@ -114,18 +115,15 @@ func (r *run) playBatch(ctx context.Context, s *stage) error {
 			faults = ceiling(max(0, goal-r.dealer.total()-restoresLeft), stormsLeft)
 			stormsLeft--
 		}
-		if err := r.dealer.playRound(ctx, b, round, faults); err != nil {
-			return err
-		}
+		judge(r.dealer.playRound(ctx, b, round, faults))
 	}
 	b.begin("restart", true)
-	if err := errors.Join(s.controller.Stop(), s.start(ctx), b.finish(ctx)); err != nil {
-		return err
-	}
+	require.NoError(t, errors.Join(s.controller.Stop(), s.start(ctx)))
+	judge(b.finish(ctx))
 	for _, p := range b.players {
 		r.played, r.steps = r.played+1, r.steps+p.taken
 	}
-	return b.clear(ctx)
+	require.NoError(t, b.clear(ctx))
 }
 
 func ceiling(a, b int) int { return (a + b - 1) / b }

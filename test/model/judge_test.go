@@ -34,6 +34,9 @@ type finding struct {
 	detail  string
 }
 
+// isOld is whether the finding's history had already failed.
+func (f finding) isOld() bool { return f.player != nil && f.player.failed }
+
 func (f finding) String() string {
 	return fmt.Sprintf("%s: %s %s/%s: %s", f.offence, f.at.resource, f.at.namespace, f.at.name, f.detail)
 }
@@ -66,7 +69,7 @@ func (b *batch) judgeTargets(objects map[address]*object) []finding {
 	for at := range unclaimed {
 		findings = append(findings, finding{b.owner(at.name), surplus, at.place(), "no rule makes it"})
 	}
-	return findings
+	return slices.DeleteFunc(findings, finding.isOld)
 }
 
 func (p *player) contents(policy, t int, objects map[address]*object) []string {
@@ -110,7 +113,7 @@ func (b *batch) judgeWrites() ([]finding, error) {
 	b.mark = end
 	findings := b.judgeRequests(requests, b.stage.proxy.takeNotes())
 	for _, r := range requests {
-		if p := b.owner(r.Name); p != nil && r.IsWrite() && r.Subresource == "" {
+		if p := b.owner(r.Name); p != nil && r.IsWrite() && !isBookkeeping(placeOf(r), r.Subresource) {
 			p.witness(r)
 		}
 	}
@@ -150,7 +153,7 @@ func (b *batch) judgeRequests(requests []controlplane.Request, notes notes) []fi
 			findings = append(findings, finding{p, needlessWrite, at, fmt.Sprintf("%d writes for %d reasons", writes, reasons)})
 		}
 	}
-	return findings
+	return slices.DeleteFunc(findings, finding.isOld)
 }
 
 // grounds returns since when the controller may delete an object, and how often it may write it. It

@@ -11,16 +11,17 @@ func (m *model) policyChanged(p, t int, e event) {
 	r, u := m.rules[p], &m.units[p][t]
 	if e.verb == deletePolicy || e.verb == replacePolicy {
 		inGrace := e.verb == replacePolicy && !m.disturbed && e.to.Sub(e.from) < policyGrace
-		u.servedBefore = no
+		u.servedBefore, u.formerly = no, r.sync && u.stirred
 		u.lapse(e, !r.keeps() && !inGrace)
 	}
 	switch e.verb {
 	case createPolicy, replacePolicy:
 		m.policyCreated(p, t, e)
 	case editPolicy:
-		if r.sync {
+		if r.overwrites() {
 			u.cause()
-		} else if r.existing && m.live(p, t) {
+		}
+		if !r.sync && r.existing && m.live(p, t) {
 			m.fire(p, t, maybe)
 		}
 	}
@@ -48,7 +49,7 @@ func (m *model) policyCreated(p, t int, e event) {
 	case !m.live(p, t):
 	case r.existing:
 		m.fire(p, t, yes)
-	case m.orderIsLost(m.triggers[t].now().written, e):
+	case u.formerly, m.orderIsLost(m.triggers[t].now().written, e):
 		m.fire(p, t, maybe)
 	}
 }
@@ -62,7 +63,7 @@ func (m *model) triggerChanged(p, t int, e event) {
 	case !now.on:
 		u.lapse(e, r.sync && before.on)
 		return
-	case e.verb == createTrigger, r.sync && (!before.on || e.verb == editTrigger && r.method == data):
+	case e.verb == createTrigger, r.overwrites() && (!before.on || e.verb == editTrigger && r.method == data):
 		u.cause()
 	}
 	if !m.policies[p].now().exists {
@@ -90,7 +91,7 @@ func (m *model) sourceChanged(p, t int, e event) {
 	c := &u.targets[e.source]
 	switch {
 	case r.takes(states.now()):
-		if r.sync {
+		if r.overwrites() {
 			c.causes++
 		}
 	case !r.takes(states[len(states)-2]):

@@ -11,7 +11,7 @@ func (m *model) allowed(p, t, i int, found []string) []string {
 	r, u := m.rules[p], &m.units[p][t]
 	c, wanted := u.targets[i], m.wanted(p, t, i)
 	switch {
-	case !r.sync && (c.held != absent && !m.replayed(c) || c.owed == no), !m.policies[p].existed():
+	case !r.sync && (c.owed == no || c.held != absent && !r.overwrites() && !m.restoring), !m.policies[p].existed():
 		return []string{c.held}
 	case !r.sync && c.owed == yes && wanted && c.held == absent:
 		return m.renderings(p, t, i)
@@ -19,7 +19,7 @@ func (m *model) allowed(p, t, i int, found []string) []string {
 		return append(m.renderings(p, t, i), c.held)
 
 	case wanted && (u.served > maybe || u.served == maybe && m.anyWanted(p, t, found)):
-		return []string{r.render(m.policies[p].now(), m.triggers[t].now(), m.sources[i].now())}
+		return []string{m.rendering(p, t, i)}
 	case wanted, !r.keeps(), m.policies[p].now().exists && !c.stranded:
 		return []string{absent}
 	}
@@ -33,9 +33,6 @@ func (m *model) allowed(p, t, i int, found []string) []string {
 	}
 	return contents
 }
-
-// replayed is whether the controller may have made the target before the backup brought it.
-func (m *model) replayed(c target) bool { return m.restoring && c.owed > no }
 
 // anyWanted is whether a target shows that the trigger was served. It then has to have them all.
 func (m *model) anyWanted(p, t int, found []string) bool {
@@ -64,6 +61,10 @@ func (m *model) renderings(p, t, i int) []string {
 	return slices.Compact(contents)
 }
 
+func (m *model) rendering(p, t, i int) string {
+	return m.rules[p].render(m.policies[p].now(), m.triggers[t].now(), m.sources[i].now())
+}
+
 func (r rule) render(policy, trigger, source state) string {
 	if r.method == data {
 		return valueKey + "=" + policy.value + "." + trigger.value
@@ -83,7 +84,12 @@ func (e event) tampered() string {
 func (m *model) writes(p, t, i int) int {
 	u := &m.units[p][t]
 	c := u.targets[i]
-	if c.held == absent && (u.stirred || c.owed > no) {
+	switch r, ran := m.rules[p], u.stirred || c.owed > no; {
+	case !ran && !r.sync && !m.restoring:
+		return 0
+	case ran && c.behind && r.overwrites():
+		return c.causes + 1
+	case ran && c.held == absent:
 		return max(c.causes, 1)
 	}
 	return c.causes
@@ -95,6 +101,7 @@ func (m *model) settle(p, t int, found []string) {
 	for i := range u.targets {
 		c := &u.targets[i]
 		c.held = found[i]
+		c.behind = c.held != absent && (!m.wanted(p, t, i) || c.held != m.rendering(p, t, i))
 		c.stranded = c.stranded && c.held != absent && !m.wanted(p, t, i)
 		switch {
 		case !m.live(p, t) || !m.awaitsSource(p):

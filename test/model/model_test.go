@@ -28,7 +28,8 @@ type model struct {
 	beside bool
 	// disturbed is whether a fault may make the controller miss changes in this round.
 	disturbed bool
-	// restoring is whether this round restores a backup.
+	// restoring is whether this round restores a backup, so that the controller may make a target
+	// before the backup brings it.
 	restoring bool
 
 	policies [policyCount]timeline
@@ -61,7 +62,10 @@ type unit struct {
 	served, servedBefore certainty
 	// stirred is whether the rule may have run for the trigger in this round.
 	stirred bool
-	targets []target
+	// formerly is whether the last policy of the name may have served the trigger. Its successor may
+	// go on doing so.
+	formerly bool
+	targets  []target
 }
 
 type target struct {
@@ -75,6 +79,8 @@ type target struct {
 	// stranded marks an object that an earlier policy left behind on purpose. The promises let its
 	// successor delete it or leave it, for as long as nothing calls for it.
 	stranded bool
+	// behind is whether the round found the object different from what its rule renders.
+	behind bool
 	// causes counts this round's reasons to write the object.
 	causes int
 }
@@ -188,6 +194,10 @@ func (m *model) wanted(p, t, i int) bool { return m.live(p, t) && m.rules[p].tak
 func (r rule) takes(source state) bool {
 	return r.method == data || r.method == clone && source.exists || source.on
 }
+
+// overwrites is whether a run of the rule may change a target that exists. Kyverno's CEL policies do
+// so even if they do not synchronize.
+func (r rule) overwrites() bool { return r.sync || r.cel }
 
 // keeps is whether the rule's targets outlive its policy.
 func (r rule) keeps() bool {

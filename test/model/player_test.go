@@ -26,8 +26,10 @@ type player struct {
 	triggers  [triggerCount]*object
 	// untagged counts the creations of each source, less the controller's writes to it.
 	untagged [sourceCount]int
-	taken    int
-	diary    []string
+	// failed takes a history out of its batch's later rounds.
+	failed bool
+	taken  int
+	diary  []string
 }
 
 // errNoTarget is the result of a step on a target that is not there.
