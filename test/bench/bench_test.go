@@ -129,7 +129,7 @@ func TestStatistics(t *testing.T) {
 
 func TestGateClosesForItsSpan(t *testing.T) {
 	g, began := &gate{after: 2, span: 2 * time.Second}, time.Now()
-	refused := mapped([]time.Duration{0, 0, 1, 2, 3}, func(at time.Duration) bool { return g.refuses(began.Add(at * time.Second)) })
+	refused := mapped([]int{0, 0, 1, 2, 3}, func(at int) bool { return g.refuses(began.Add(time.Duration(at) * time.Second)) })
 	assert.Equal(t, []bool{false, false, true, true, false}, refused)
 	assert.Equal(t, pace{Before: 2, Refused: 1}, g.pace())
 }

@@ -9,7 +9,7 @@ import (
 
 // The chart's layout, in pixels.
 const (
-	chartWidth = 860
+	chartWidth = 940
 	plotLeft   = 270
 	plotWidth  = 480
 	plotTop    = 64
@@ -24,8 +24,7 @@ var barColours = []struct {
 	colour string
 }{{ours, "#0072b2"}, {kyvernoTuned, "#e69f00"}, {kyverno, "#999999"}}
 
-// chart draws each side's time over the floor's, as SVG. If Kyverno was measured it has only the
-// rows that compare with it.
+// chart draws each side's time over the floor's, as SVG.
 func (r *results) chart() string {
 	rows, highest := r.chartRows()
 	x := func(ratio float64) float64 {
@@ -47,7 +46,11 @@ func (r *results) chart() string {
 		for _, bar := range barColours {
 			if ratio, known := row.ratio(bar.side); known {
 				rect(plotLeft, y, x(ratio)-plotLeft, bar.colour)
-				text(&bars, x(ratio)+4, y+baseline, "start", fmt.Sprintf("%.1fx, %.1f s", ratio, row.Sides[bar.side].median(seconds)))
+				label := fmt.Sprintf("%.1fx, %.1f s", ratio, row.Sides[bar.side].median(seconds))
+				if row.Sides[bar.side].worst(unreported) > 0 {
+					label += ", reports dropped"
+				}
+				text(&bars, x(ratio)+4, y+baseline, "start", label)
 				y, drawn[bar.side] = y+barHeight, true
 			}
 		}
@@ -71,25 +74,19 @@ func (r *results) chart() string {
 `, chartWidth, y+24, &axes, &bars)
 }
 
+// chartRows are those with a ratio to the floor.
 func (r *results) chartRows() (rows []*row, highest float64) {
-	var compared []*row
 	highest = 2
 	for _, row := range r.Rows {
-		var sides int
+		var drawn bool
 		for _, bar := range barColours {
 			if ratio, known := row.ratio(bar.side); known {
-				sides, highest = sides+1, max(highest, ratio)
+				drawn, highest = true, max(highest, ratio)
 			}
 		}
-		if sides > 0 {
+		if drawn {
 			rows = append(rows, row)
 		}
-		if sides > 1 {
-			compared = append(compared, row)
-		}
-	}
-	if len(compared) > 0 {
-		return compared, highest
 	}
 	return rows, highest
 }

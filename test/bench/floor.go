@@ -9,6 +9,7 @@ import (
 	"log"
 	"net/http"
 	"path"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -152,7 +153,7 @@ func (b *bench) searchWorkers(ctx context.Context, client bareClient, distant bo
 	}
 	best := map[verb]time.Duration{}
 	for _, workers := range rounds {
-		line := fmt.Sprintf("floor with %d workers:", workers)
+		var times []string
 		for _, c := range []change{{apply, first}, {update, second}, {remove, second}} {
 			calls, err := encode(c)
 			if err != nil {
@@ -166,9 +167,9 @@ func (b *bench) searchWorkers(ctx context.Context, client bareClient, distant bo
 			if best[c.verb] == 0 || took < best[c.verb] {
 				best[c.verb], b.workers[shape{c.verb, distant}] = took, workers
 			}
-			line += fmt.Sprintf(" %s %.2f s", c.verb, took.Seconds())
+			times = append(times, fmt.Sprintf("%s %.2f s", c.verb, took.Seconds()))
 		}
-		log.Print(line)
+		log.Printf("floor with %d workers: %s", workers, strings.Join(times, ", "))
 	}
 	return nil
 }
