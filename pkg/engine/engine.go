@@ -138,7 +138,7 @@ func (e *Engine) startRules(ctx context.Context, current *settings.Store, lookup
 	if config.Controllers.Generate {
 		e.generate = generate.New(ctx, generate.Config{
 			Client: e.client, Catalog: e.catalog, Lookup: lookups, Runner: runner, Helpers: helpers, Reporter: e.reporter,
-			Key: e.state.Key, TagSources: !config.Standalone,
+			Key: e.state.Key, TagSources: !config.Standalone, DryRun: e.dryRun,
 		}, e.log, e.metrics)
 		runner.Generate, runner.Holds = e.generate, e.generate.MayHold
 	}
@@ -155,6 +155,9 @@ func (e *Engine) startRules(ctx context.Context, current *settings.Store, lookup
 	e.state.From(e.recordQueue)
 	if e.generate != nil {
 		e.state.From(e.generate.Owe)
+		if !config.Standalone {
+			e.state.From(e.generate.RecordServed)
+		}
 	}
 	e.state.From(e.reporter.Summarize)
 }

@@ -80,7 +80,7 @@ func (e *Engine) recordQueue(snapshot *state.Snapshot) {
 		classic := unit.Rule.Value().Rule != ""
 		// The payload of a one-off is not stored, so it does not outlive this process.
 		if !firing.OneOff() && !firing.Look {
-			snapshot.Owe(unit, kept, firing.Occasion == policy.Repair || firing.Claim != nil && classic, firing.Since)
+			snapshot.Owe(unit, kept, firing.Occasion == policy.Repair || firing.Served || firing.Claim != nil && classic)
 		}
 	})
 	backlogs := e.runner.Backlogs()

@@ -48,7 +48,7 @@ func (g *Reconciler) retire(ctx context.Context, job *work.Job) error {
 	for _, e := range held {
 		goes := e.trust == own && e.record.WithPolicy
 		if goes && !e.record.Once {
-			next, stands = standing{request: e.record.Request, since: e.created, served: e.served}, true
+			next, stands = standing{request: e.record.Request, served: e.served}, true
 		}
 		tasks.Go(func() error {
 			if !goes {

@@ -34,6 +34,8 @@ type Config struct {
 	// TagSources labels the sources of classic clones, so that Kyverno's admission controller reports
 	// their changes.
 	TagSources bool
+	// DryRun means that the account may have no right to write at all.
+	DryRun bool
 }
 
 // Reconciler is the one reconciler of generate rules, of whatever policy kind.
@@ -70,7 +72,11 @@ func New(ctx context.Context, config Config, log *zap.Logger, m *metrics.Metrics
 
 // Survey finds the targets in kinds that have become readable, and stops watching those that have none.
 func (g *Reconciler) Survey(ctx context.Context, rights *cluster.Rights) {
-	g.kinds.survey(ctx, rights)
+	verbs := []string{"update", "delete"}
+	if g.DryRun {
+		verbs = []string{"list"}
+	}
+	g.kinds.survey(ctx, rights, verbs)
 	wanted := sets.New[schema.GroupKind]()
 	for _, p := range g.Catalog.Policies() {
 		for _, rule := range p.Compiled.Generate {

@@ -2,6 +2,7 @@ package generate
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -123,8 +124,8 @@ func (f *kindFeed) EndList() {
 }
 
 // survey looks for targets in each kind that has not been searched yet. That is how those of a policy
-// which was deleted while no controller ran are found.
-func (k *kinds) survey(ctx context.Context, rights *cluster.Rights) {
+// which was deleted while no controller ran are found. The account needs one of the verbs too.
+func (k *kinds) survey(ctx context.Context, rights *cluster.Rights, verbs []string) {
 	ctx, cancel := context.WithTimeout(ctx, surveyPatience)
 	defer cancel()
 	var group errgroup.Group
@@ -137,7 +138,7 @@ func (k *kinds) survey(ctx context.Context, rights *cluster.Rights) {
 			continue
 		}
 		group.Go(func() error {
-			if allowed, _ := rights.Allow(ctx, resource, "list"); !allowed {
+			if !slices.ContainsFunc(verbs, func(verb string) bool { allowed, _ := rights.Allow(ctx, resource, "list", verb); return allowed }) {
 				return nil
 			}
 			position, err := k.client.Position(ctx, cluster.Query{Resource: resource, Labels: api.PolicyNameLabel})

@@ -12,6 +12,7 @@ import (
 	"github.com/understudy/understudy/pkg/catalog"
 	"github.com/understudy/understudy/pkg/cluster"
 	"github.com/understudy/understudy/pkg/queue"
+	"github.com/understudy/understudy/pkg/state"
 	"github.com/understudy/understudy/pkg/work"
 )
 
@@ -26,6 +27,8 @@ type ledger struct {
 	mu      sync.RWMutex
 	entries map[cluster.Ref]*entry
 	byUnit  map[catalog.RuleID]map[cluster.Ref][]*entry
+	// servedBy caches what served returns.
+	servedBy map[catalog.RuleID]state.Triggers
 	// byTrigger has the inherited objects that name their trigger by UID alone.
 	byTrigger map[types.UID][]*entry
 	// claims has the units that want an object which another holds.
@@ -37,6 +40,7 @@ type ledger struct {
 func newLedger(s sealer, wake func(work.Unit, queue.Priority)) *ledger {
 	return &ledger{
 		sealer: s, wake: wake, entries: map[cluster.Ref]*entry{}, byUnit: map[catalog.RuleID]map[cluster.Ref][]*entry{},
+		servedBy:  map[catalog.RuleID]state.Triggers{},
 		byTrigger: map[types.UID][]*entry{}, claims: map[cluster.Ref]sets.Set[work.Unit]{}, held: map[cluster.Ref][]func(){},
 	}
 }
@@ -93,6 +97,24 @@ func (l *ledger) units(id catalog.ID) []work.Unit {
 	return units
 }
 
+// served is the set of a rule's triggers that have a target which a repair would bring back.
+func (l *ledger) served(rule catalog.RuleID) state.Triggers {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	served, cached := l.servedBy[rule]
+	if !cached && l.byUnit[rule] != nil {
+		var triggers []cluster.Ref
+		for trigger, entries := range l.byUnit[rule] {
+			if slices.ContainsFunc(entries, func(e *entry) bool { return e.trust >= restored && !e.record.Once && !e.vacant }) {
+				triggers = append(triggers, trigger)
+			}
+		}
+		served = state.TriggersOf(triggers)
+		l.servedBy[rule] = served
+	}
+	return served
+}
+
 // set files what the holder of an object has learned or decided. Nil or a foreign object forgets it.
 func (l *ledger) set(ref cluster.Ref, e *entry) {
 	l.mu.Lock()
@@ -126,6 +148,7 @@ func (l *ledger) index(e *entry, change func([]*entry) []*entry) {
 		}
 		return
 	}
+	delete(l.servedBy, e.unit.Rule)
 	triggers := l.byUnit[e.unit.Rule]
 	if triggers == nil {
 		triggers = map[cluster.Ref][]*entry{}

@@ -182,7 +182,7 @@ func (p *placement) contest(ctx context.Context) (report.Outcome, error) {
 	outcome, err := place(ctx)
 	if err == nil && !e.vacant && p.repairable(e) {
 		p.ledger.claim(p.ref, e.unit)
-		p.setStanding(e.unit, &standing{request: e.record.Request, served: e.served, since: e.created})
+		p.setStanding(e.unit, &standing{request: e.record.Request, served: e.served})
 	}
 	return outcome, err
 }

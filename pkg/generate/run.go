@@ -142,7 +142,7 @@ func (r *run) renderFiring(ctx context.Context) {
 		r.reader.Conceal(in.Request.OldObject)
 		p := &pass{request: work.Keep(in.Request, r.reads), guessed: r.job.Firing.StandsIn() && r.reads.Any(policy.RequestFields)}
 		if in.Occasion == policy.Repair && r.job.Firing.Served && r.reads.Any(policy.RequestFields&^policy.Operation) {
-			return
+			continue
 		}
 		r.fired = p
 		r.render(ctx, in, p)
@@ -286,7 +286,7 @@ func (r *run) conclude(repairs bool, err error) {
 	serves := slices.ContainsFunc(r.ledger.of(unit, nil, ""), r.repairable)
 	var next *standing
 	if repairs && !serves && shown != nil && r.stands(shown) {
-		next = &standing{request: shown.request, served: hashUID(job.Trigger.GetUID()), since: max(job.Trigger.Changed.Second, job.Trigger.GetCreationTimestamp().Unix())}
+		next = &standing{request: shown.request, served: hashUID(job.Trigger.GetUID())}
 	}
 	r.setStanding(unit, next)
 	if !failed && (!repairs || !serves && next == nil) {

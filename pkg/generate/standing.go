@@ -14,8 +14,6 @@ type standing struct {
 	request work.Kept
 	// served is the hash of the trigger's UID.
 	served uint64
-	// since is the second in which the trigger last changed.
-	since int64
 	// until is set while the rule is gone, and may be about to return.
 	until time.Time
 }
@@ -57,9 +55,25 @@ func (g *Reconciler) Owe(snapshot *state.Snapshot) {
 		_, rule := g.Catalog.Rule(unit.Rule)
 		switch {
 		case s.until.IsZero() || rule != nil:
-			snapshot.Owe(unit, s.request, true, s.since)
+			snapshot.Owe(unit, s.request, true)
 		case time.Now().After(s.until):
 			delete(g.standing, unit)
+		}
+	}
+}
+
+// RecordServed adds to the state the triggers that synchronized rules have targets for.
+func (g *Reconciler) RecordServed(snapshot *state.Snapshot) {
+	for _, p := range g.Catalog.Policies() {
+		for _, rule := range p.Rules {
+			// A pass over the existing triggers finds them all again at each start.
+			if rule.Generate == nil || !rule.Generate.Synchronize || rule.OnExisting {
+				continue
+			}
+			if served := g.ledger.served(rule.ID); len(served) > 0 {
+				stored := snapshot.Rule(rule.ID.Value())
+				stored.Served = stored.Served.With(served)
+			}
 		}
 	}
 }

@@ -144,7 +144,7 @@ func fromState(ctx context.Context, client *cluster.Client, namespace string) (C
 		return c, err
 	}
 	for _, rule := range stored.Loaded.Rules() {
-		c.Standalone = c.Standalone || rule.UID != "" && len(rule.Progress) == 0 && rule.Behind == state.Behind{}
+		c.Standalone = c.Standalone || rule.UID != "" && len(rule.Progress) == 0 && len(rule.Owed)+len(rule.Served) == 0
 		for _, progress := range rule.Progress {
 			c.Standalone = c.Standalone || progress.Mark != cluster.Moment{}
 		}

@@ -72,8 +72,7 @@ func (m *Reconciler) Reconcile(ctx context.Context, job *work.Job) error {
 	outcome, selections, err := r.selections(ctx)
 	if err == nil && outcome.Verdict == policy.Applies && r.shared() {
 		// Every trigger would do the same, so those that come together share one pass over the targets.
-		now := time.Now()
-		m.Runner.Fire(work.Unit{Rule: job.Unit.Rule}, &work.Firing{Occasion: policy.Existing, At: now, Since: now.Unix(), Own: firing.Own}, queue.Live)
+		m.Runner.Fire(work.Unit{Rule: job.Unit.Rule}, &work.Firing{Occasion: policy.Existing, At: time.Now(), Owed: true, Own: firing.Own}, queue.Live)
 		return nil
 	}
 	tasks := m.Helpers.FanOut()

@@ -104,7 +104,7 @@ func (p *patching) try(ctx context.Context, object *unstructured.Unstructured) (
 	ref, job := p.key.ref, p.job
 	object.SetManagedFields(nil) // An update that has none leaves them as they are.
 	redactor := p.reader.With(object)
-	patched, _, err := p.Patch(ctx, object)
+	patched, verdict, err := p.Patch(ctx, object)
 	switch {
 	case err != nil:
 		return "", redactor.Redact(p.evaluationError(fmt.Errorf("%s: %w", ref, err)))
@@ -144,6 +144,6 @@ func (p *patching) try(ctx context.Context, object *unstructured.Unstructured) (
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.changes = append(p.changes, report.Change{Kind: p.Resource.GVK(), Ref: ref})
+	p.changes = append(p.changes, report.Change{Kind: p.Resource.GVK(), Ref: ref, UID: object.GetUID(), Outcome: verdict})
 	return report.Updated, nil
 }

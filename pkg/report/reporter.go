@@ -15,6 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/understudy/understudy/pkg/catalog"
 	"github.com/understudy/understudy/pkg/cluster"
@@ -98,7 +99,10 @@ func (r *Reporter) Count(id catalog.RuleID, outcome Outcome) {
 type Change struct {
 	Kind    schema.GroupVersionKind
 	Ref     cluster.Ref
+	UID     types.UID
 	Created bool
+	// Outcome is that of a mutation's target.
+	Outcome policy.Outcome
 }
 
 // Run is one evaluation of a generate or mutate rule, with what came of it.
@@ -130,8 +134,14 @@ func (r *Reporter) Ran(run Run) {
 		r.announce(job, change)
 	}
 	exempted := run.Outcome.Verdict == policy.Excepted && job.Firing != nil && !job.Firing.StandsIn()
-	if !run.Failed && (len(run.Changes) > 0 || exempted) {
-		r.report(run, result)
+	switch {
+	case job.Rule.Mutate != nil && !job.Policy.Classic(): // These are about the targets, and the others about the trigger.
+		for _, change := range run.Changes {
+			target := &metav1.ObjectMeta{Namespace: change.Ref.Namespace, Name: change.Ref.Name, UID: change.UID}
+			r.report(Run{Job: job, Outcome: change.Outcome}, referenceToObject(change.Kind, target), "pass")
+		}
+	case !run.Failed && (len(run.Changes) > 0 || exempted) && job.Trigger != nil && !job.Firing.OneOff():
+		r.report(run, referenceToObject(job.Trigger.GroupVersionKind(), job.Trigger), result)
 	}
 }
 

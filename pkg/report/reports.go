@@ -43,17 +43,16 @@ type result struct {
 	at      time.Time
 }
 
-func (r *Reporter) report(run Run, verdict string) {
+func (r *Reporter) report(run Run, subject *corev1.ObjectReference, verdict string) {
 	job := run.Job
 	feature := "generate"
 	if job.Rule.Mutate != nil {
 		feature = "mutateExisting"
 	}
 	_, disabled := job.Policy.Meta.Labels[api.ReportsDisabledLabel]
-	if disabled || !slices.Contains(r.config.Reporting, feature) || !slices.Contains(r.config.Results, verdict) || job.Trigger == nil || job.Firing.OneOff() {
+	if disabled || !slices.Contains(r.config.Reporting, feature) || !slices.Contains(r.config.Results, verdict) {
 		return
 	}
-	subject := referenceToObject(job.Trigger.GroupVersionKind(), job.Trigger)
 	kind := api.EphemeralReportKind
 	if subject.Namespace == "" {
 		kind = api.ClusterEphemeralReportKind
@@ -135,7 +134,7 @@ type reportCount struct {
 func (c *reportCount) admit(ctx context.Context, client *cluster.Client, limit int) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if time.Since(c.countedAt) > countInterval {
+	if age := time.Since(c.countedAt); age > countInterval || c.count >= int64(limit) && age > countInterval/10 {
 		c.count, c.countedAt = 0, time.Now()
 		for _, kind := range []api.Kind{api.EphemeralReportKind, api.ClusterEphemeralReportKind} {
 			// If they cannot be counted, the limit holds for each interval.

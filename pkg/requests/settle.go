@@ -71,8 +71,7 @@ func (in *Intake) report(uid types.UID, r *request, e *entry, result work.Result
 	in.mu.Unlock()
 	if fold {
 		for _, e := range entries {
-			// The trigger changed just before its request was made.
-			in.Runner.Owe(e.firing, r.created.Unix()-1)
+			in.Runner.Owe(e.firing)
 		}
 		in.mu.Lock()
 		r.foldedAt = time.Now()

@@ -5,7 +5,9 @@ package state
 
 import (
 	"cmp"
+	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -19,9 +21,11 @@ import (
 )
 
 const (
-	// A rule's debts are listed one by one up to these bounds, and summed up as Behind past them.
+	// A rule's debts are listed one by one up to these bounds. Past them only their triggers are kept.
 	maxDebts   = 256
-	debtBudget = 512 << 10
+	debtBudget = 128 << 10
+	// maxSize leaves a margin to the limit of a ConfigMap, which is 1 MiB.
+	maxSize = 900 << 10
 )
 
 // Snapshot is the stored state.
@@ -41,8 +45,14 @@ type Rule struct {
 	Since    cluster.Moment      `json:"since,omitzero"`
 	Progress map[string]Progress `json:"progress,omitempty"`
 
-	Debts  []Debt `json:"debts,omitempty"`
-	Behind Behind `json:"behind,omitzero"`
+	Debts []Debt `json:"debts,omitempty"`
+	// Owed has the triggers of debts that are too many to list, and Repass stands for those of the pass
+	// over existing triggers.
+	Owed   Triggers `json:"owed,omitempty"`
+	Repass bool     `json:"repass,omitempty"`
+	// Served has the triggers that a synchronized rule has targets for, where requests fire it. If all of
+	// a trigger's are deleted while no controller runs, nothing else says that they were there.
+	Served Triggers `json:"served,omitempty"`
 
 	Health Health `json:"health,omitzero"`
 }
@@ -63,8 +73,7 @@ type Debt struct {
 	Name      string    `json:"name,omitempty"`
 	Request   work.Kept `json:"request,omitzero"`
 	// Matched means that the request is known to have matched the rule.
-	Matched bool  `json:"matched,omitempty"`
-	Since   int64 `json:"since"`
+	Matched bool `json:"matched,omitempty"`
 }
 
 // Trigger names the debt's trigger. It is zero for a rule that runs without one.
@@ -73,22 +82,6 @@ func (d Debt) Trigger() cluster.Ref {
 		return cluster.Ref{}
 	}
 	return cluster.NewRef(schema.GroupKind{Group: d.Group, Kind: d.Kind}, d.Namespace, d.Name)
-}
-
-// Behind stands for debts that are too many to list.
-type Behind struct {
-	// Since asks for a run for every trigger that changed in or after this second.
-	Since int64 `json:"since,omitempty"`
-	// Existing asks for the pass over existing triggers to be made again.
-	Existing bool `json:"existing,omitempty"`
-}
-
-// Add widens it to cover another.
-func (b *Behind) Add(other Behind) {
-	b.Existing = b.Existing || other.Existing
-	if b.Since == 0 || other.Since != 0 && other.Since < b.Since {
-		b.Since = other.Since
-	}
 }
 
 // Health is for people. The controller never reads it back.
@@ -124,46 +117,59 @@ func (s *Snapshot) Rule(name catalog.RuleName) *Rule {
 func (s *Snapshot) Rules() map[catalog.RuleName]*Rule { return s.rules }
 
 // Owe adds a debt.
-func (s *Snapshot) Owe(unit work.Unit, request work.Kept, matched bool, since int64) {
+func (s *Snapshot) Owe(unit work.Unit, request work.Kept, matched bool) {
 	rule, trigger := s.Rule(unit.Rule.Value()), unit.Trigger
-	rule.Debts = append(rule.Debts, Debt{trigger.Kind().Group, trigger.Kind().Kind, trigger.Namespace, trigger.Name, request, matched, since})
-	if len(rule.Debts) > maxDebts {
-		rule.sumUp()
-	}
-}
-
-func (d Debt) behind() Behind {
-	if d.Request.Operation == "" && !d.Matched {
-		return Behind{Existing: true}
-	}
-	return Behind{Since: d.Since}
+	rule.Debts = append(rule.Debts, Debt{trigger.Kind().Group, trigger.Kind().Kind, trigger.Namespace, trigger.Name, request, matched})
 }
 
 func (r *Rule) sumUp() {
+	var triggers []cluster.Ref
 	for _, debt := range r.Debts {
-		r.Behind.Add(debt.behind())
+		if debt.Request.Operation == "" && !debt.Matched {
+			r.Repass = true
+		} else {
+			triggers = append(triggers, debt.Trigger())
+		}
 	}
-	r.Debts = nil
+	r.Debts, r.Owed = nil, r.Owed.With(TriggersOf(triggers))
 }
 
-// encode gives equal text for equal snapshots.
-func (s *Snapshot) encode() string {
+// encode gives equal text for equal snapshots. To fit a ConfigMap it leaves out served triggers, the
+// largest set first, but never a debt.
+func (s *Snapshot) encode() (string, error) {
 	rules := slices.SortedFunc(maps.Values(s.rules), func(a, b *Rule) int {
 		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Policy, b.Policy), cmp.Compare(a.Name, b.Name))
 	})
 	budget := debtBudget
 	for _, rule := range rules {
+		if len(rule.Debts) > maxDebts {
+			rule.sumUp()
+		}
 		slices.SortFunc(rule.Debts, func(a, b Debt) int {
-			return cmp.Or(a.Trigger().Compare(b.Trigger()), cmp.Compare(a.Since, b.Since), cmp.Compare(a.Request.Operation, b.Request.Operation))
+			return cmp.Or(a.Trigger().Compare(b.Trigger()), cmp.Compare(a.Request.Operation, b.Request.Operation))
 		})
-		if text, _ := json.Marshal(rule.Debts); len(text) > budget || rule.Behind != (Behind{}) {
+		if text, _ := json.Marshal(rule.Debts); len(text) > budget {
 			rule.sumUp()
 		} else {
 			budget -= len(text)
 		}
 	}
 	text, _ := json.Marshal(rules) // Strings and numbers always encode.
-	return string(text)
+	excess := len(text) - maxSize
+	if excess <= 0 {
+		return string(text), nil
+	}
+	for _, rule := range slices.SortedStableFunc(slices.Values(rules), func(a, b *Rule) int { return len(b.Served) - len(a.Served) }) {
+		if excess > 0 {
+			excess -= base64.StdEncoding.EncodedLen(len(rule.Served))
+			rule.Served = nil
+		}
+	}
+	if excess > 0 {
+		return "", errors.New("too much work is owed for one ConfigMap to hold")
+	}
+	text, _ = json.Marshal(rules)
+	return string(text), nil
 }
 
 func decode(text string) (*Snapshot, error) {

@@ -28,37 +28,54 @@ func TestFormat1IsReadWhole(t *testing.T) {
 	require.NoError(t, err)
 	snapshot, err := decode(string(text))
 	require.NoError(t, err)
-	assert.JSONEq(t, string(text), snapshot.encode())
+	assert.JSONEq(t, string(text), encoded(t, snapshot))
 
 	rule := snapshot.Rules()[copyRule]
 	require.NotNil(t, rule)
 	assert.Equal(t, Progress{Mark: cluster.Moment{Second: 1900000100, Version: "90"}, Passed: 3}, rule.Progress["configmaps"])
 	assert.Equal(t, unit(copyRule, "app").Trigger, rule.Debts[0].Trigger())
+	assert.True(t, rule.Served.Has(unit(copyRule, "app").Trigger))
+	assert.False(t, rule.Served.Has(unit(copyRule, "other").Trigger))
 	request, _ := rule.Debts[0].Request.Request()
 	assert.Equal(t, "alice", request.UserInfo.Username)
 }
 
-func TestTooManyDebtsAreSummedUp(t *testing.T) {
-	snapshot := NewSnapshot()
-	for i := range 10 * maxDebts {
-		snapshot.Owe(unit(copyRule, fmt.Sprint(i)), work.Kept{Operation: admissionv1.Create}, true, int64(5000-i))
-	}
-	snapshot.Owe(unit(copyRule, "old"), work.Kept{}, false, 1)
-	stored, err := decode(snapshot.encode())
+func encoded(t *testing.T, snapshot *Snapshot) string {
+	t.Helper()
+	text, err := snapshot.encode()
 	require.NoError(t, err)
-	assert.Empty(t, stored.Rule(copyRule).Debts)
-	assert.Equal(t, Behind{Since: 5001 - 10*maxDebts, Existing: true}, stored.Rule(copyRule).Behind)
+	return text
 }
 
-func TestTheStateFitsAConfigMapAndForgetsNoRule(t *testing.T) {
+func TestTooManyDebtsKeepTheirTriggers(t *testing.T) {
 	snapshot := NewSnapshot()
-	for rule := range 100 {
-		for i := range maxDebts {
-			snapshot.Owe(unit(catalog.RuleName{Rule: fmt.Sprint(rule)}, strings.Repeat("n", 200)+fmt.Sprint(i)), work.Kept{}, true, 7)
-		}
+	for i := range 10 * maxDebts {
+		snapshot.Owe(unit(copyRule, fmt.Sprint(i)), work.Kept{Operation: admissionv1.Create}, true)
 	}
-	assert.Less(t, len(snapshot.encode()), 1<<20)
-	for _, rule := range snapshot.Rules() {
-		assert.True(t, len(rule.Debts) == maxDebts || rule.Behind.Since == 7)
+	snapshot.Owe(unit(copyRule, "old"), work.Kept{}, false)
+	stored, err := decode(encoded(t, snapshot))
+	require.NoError(t, err)
+	rule := stored.Rule(copyRule)
+	assert.Empty(t, rule.Debts)
+	assert.True(t, rule.Repass)
+	for i := range 20 * maxDebts {
+		require.Equal(t, i < 10*maxDebts, rule.Owed.Has(unit(copyRule, fmt.Sprint(i)).Trigger), i)
 	}
+}
+
+func TestToFitAConfigMapServedTriggersGoButNeverDebts(t *testing.T) {
+	snapshot := NewSnapshot()
+	large, small := snapshot.Rule(catalog.RuleName{Rule: "large"}), snapshot.Rule(catalog.RuleName{Rule: "small"})
+	large.Served, small.Served = make(Triggers, 1<<20), make(Triggers, 600)
+	for i := range maxDebts {
+		snapshot.Owe(unit(copyRule, strings.Repeat("n", 1000)+fmt.Sprint(i)), work.Kept{}, true)
+	}
+	assert.Less(t, len(encoded(t, snapshot)), 1<<20)
+	assert.Empty(t, large.Served)
+	assert.NotEmpty(t, small.Served)
+	assert.Len(t, snapshot.Rule(copyRule).Owed, maxDebts*hashSize)
+
+	large.Owed = make(Triggers, 1<<20)
+	_, err := snapshot.encode()
+	require.Error(t, err)
 }

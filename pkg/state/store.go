@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -71,7 +72,7 @@ func (s *Store) EnsureKey(ctx context.Context) error {
 		return nil
 	}
 	s.Key = rand.Text()
-	if err := s.write(ctx, s.Loaded.encode()); err != nil {
+	if err := s.write(ctx, cmp.Or(s.saved, "null")); err != nil {
 		s.Key = ""
 		return fmt.Errorf("writing ConfigMap %s/%s: %w", s.namespace, Name, err)
 	}
@@ -111,9 +112,9 @@ func (s *Store) SaveSince(ctx context.Context, since time.Time) (err error) {
 	for _, source := range s.sources {
 		source(snapshot)
 	}
-	text := snapshot.encode()
-	if text == s.saved {
-		return nil
+	text, err := snapshot.encode()
+	if err != nil || text == s.saved {
+		return err
 	}
 	err = s.write(ctx, text)
 	if cluster.IsStale(err) || cluster.IsAbsent(err) {

@@ -112,15 +112,12 @@ func (f *feed) mark() cluster.Moment {
 	if reached := f.stored.Progress[f.resource.String()].Mark; !synchronized(f.rule) && reached.After(mark) {
 		mark = reached
 	}
-	if behind := f.stored.Behind.Since; behind != 0 && (behind <= mark.Second || !f.Standalone) {
-		mark = cluster.Moment{Second: behind, Version: "1"}
-	}
 	return mark
 }
 
 // missed is whether a trigger has changed without firing the rule. The caller holds the lock.
 func (f *feed) missed(object *cluster.Object) bool {
-	return (f.fires() || f.stored.Behind.Since != 0) && object.Changed.After(f.mark())
+	return f.fires() && object.Changed.After(f.mark())
 }
 
 func (f *feed) operationFor(object *cluster.Object) admissionv1.Operation {
@@ -136,24 +133,26 @@ func (f *feed) catchUp(objects []*cluster.Object) {
 	defer f.mu.Unlock()
 	var latest cluster.Moment
 	for _, object := range objects {
-		if !f.missed(object) || object.DeletionTimestamp != nil {
+		unit := f.unit(object)
+		if object.DeletionTimestamp != nil {
+			continue
+		}
+		if !f.missed(object) {
+			if f.stored.Owed.Has(unit.Trigger) || synchronized(f.rule) && f.stored.Served.Has(unit.Trigger) && !f.Generate.Holds(unit, "") {
+				f.Runner.Fire(unit, &work.Firing{Occasion: policy.Existing, Served: true, Owed: true, At: time.Now()}, queue.Bulk)
+			}
 			continue
 		}
 		if object.Changed.After(latest) {
 			latest = object.Changed
 		}
 		operation := f.operationFor(object)
-		if operation == admissionv1.Update && f.rule.Reads.Any(policy.OldObject) || !f.Standalone && f.rule.NeedsAdmission != "" {
+		if operation == admissionv1.Update && f.rule.Reads.Any(policy.OldObject) {
 			continue // What it would read went with the request.
 		}
-		firing := &work.Firing{Occasion: policy.Requested, Request: &policy.Request{Operation: operation}, CatchUp: true, At: time.Now()}
-		if !f.Standalone || !synchronized(f.rule) {
-			firing.Since = object.CreationTimestamp.Unix()
-			if operation == admissionv1.Update {
-				firing.Since = object.Changed.Second
-			}
-		}
-		f.Runner.Fire(f.unit(object), firing, queue.Bulk)
+		f.Runner.Fire(unit, &work.Firing{
+			Occasion: policy.Requested, Request: &policy.Request{Operation: operation}, CatchUp: true, Owed: !synchronized(f.rule), At: time.Now(),
+		}, queue.Bulk)
 	}
 	f.advance(latest)
 }
@@ -209,12 +208,10 @@ func (f *feed) handle(event cluster.Event) {
 
 func (f *feed) firing(operation admissionv1.Operation, event cluster.Event, ours bool) *work.Firing {
 	firing := &work.Firing{Occasion: policy.Requested, Request: &policy.Request{Operation: operation}, Own: ours, At: time.Now()}
-	switch {
-	case operation == admissionv1.Delete:
+	firing.Owed = !synchronized(f.rule)
+	if operation == admissionv1.Delete {
 		firing.Payload = event.Object.Expand(f.resource, true)
 		firing.Request.OldObject = firing.Payload
-	case !synchronized(f.rule):
-		firing.Since = max(event.Object.Changed.Second, event.Object.CreationTimestamp.Unix())
 	}
 	if operation == admissionv1.Update && event.Old != nil && f.rule.Reads.Any(policy.OldObject) {
 		firing.Request.OldObject = event.Old.Expand(f.resource, true)

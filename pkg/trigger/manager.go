@@ -194,7 +194,7 @@ func (m *Manager) Record(snapshot *state.Snapshot) {
 	defer m.mu.RUnlock()
 	for name, stored := range m.dormant {
 		rule := snapshot.Rule(name)
-		rule.UID, rule.Since, rule.Progress, rule.Behind = stored.UID, stored.Since, stored.Progress, stored.Behind
-		rule.Debts = append(rule.Debts, stored.Debts...)
+		*rule = *stored
+		rule.Debts, rule.Health = slices.Clone(stored.Debts), state.Health{}
 	}
 }

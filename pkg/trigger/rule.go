@@ -32,7 +32,7 @@ type ruleWatch struct {
 	// rule changes only under the Manager's changing lock too.
 	rule  *catalog.Rule
 	feeds map[schema.GroupKind]*feed
-	// stored is the rule's part of the state. Its debts and Behind are those that have yet to be queued.
+	// stored is the rule's part of the state. Its debts and triggers are those that have yet to be queued.
 	stored state.Rule
 }
 
@@ -63,11 +63,11 @@ func (w *ruleWatch) start() {
 	rule := w.rule
 	for _, debt := range w.stored.Debts {
 		request, _ := debt.Request.Request()
-		firing := &work.Firing{Occasion: policy.Requested, Request: &request, At: time.Now(), Since: debt.Since}
-		if debt.Matched {
+		firing := &work.Firing{Occasion: policy.Requested, Request: &request, At: time.Now(), Owed: true}
+		if request.Operation == "" {
+			firing.Occasion, firing.Served = policy.Existing, debt.Matched
+		} else if debt.Matched {
 			firing.Occasion = policy.Repair
-		} else if request.Operation == "" {
-			firing.Occasion = policy.Existing
 		}
 		if !debt.Request.Lacks(rule.Reads) {
 			w.Runner.Fire(work.Unit{Rule: rule.ID, Trigger: debt.Trigger()}, firing, queue.Bulk)
@@ -85,18 +85,16 @@ func (w *ruleWatch) passAlone() {
 	defer w.mu.Unlock()
 	if rule := w.rule; rule.Mutate != nil && rule.Mutate.Triggerless && rule.OnExisting && rule.Idle == nil {
 		w.Runner.Fire(work.Unit{Rule: rule.ID}, w.existing(rule, alone), queue.Bulk)
-		w.stored.Progress[alone], w.stored.Behind.Existing = state.Progress{Passed: rule.Policy.Meta.Generation}, false
+		w.stored.Progress[alone], w.stored.Repass = state.Progress{Passed: rule.Policy.Meta.Generation}, false
 	}
 }
 
 // existing is a firing of the pass over a resource's existing objects. The caller holds the lock.
 func (w *ruleWatch) existing(rule *catalog.Rule, resource string) *work.Firing {
 	firing := &work.Firing{Occasion: policy.Existing, At: time.Now()}
-	firing.Rescan = w.stored.Progress[resource].Passed == rule.Policy.Meta.Generation && !w.stored.Behind.Existing
+	firing.Rescan = w.stored.Progress[resource].Passed == rule.Policy.Meta.Generation && !w.stored.Repass
 	// The other passes are repeated at each start anyway.
-	if !firing.Rescan && (rule.Mutate != nil || w.Standalone && !synchronized(rule)) {
-		firing.Since = 1
-	}
+	firing.Owed = !firing.Rescan && (rule.Mutate != nil || w.Standalone && !synchronized(rule))
 	return firing
 }
 
@@ -120,7 +118,7 @@ func (w *ruleWatch) subscribe() (missing bool) {
 		problem = nil
 	}
 	w.mu.Lock()
-	behind := w.stored.Behind != state.Behind{}
+	behind := len(w.stored.Owed) > 0
 	w.mu.Unlock()
 	// A paused rule is caught up from its mark when it resumes.
 	if rule.Idle != nil || !needed && len(resources) > maxOptionalWatches && !behind {
@@ -189,12 +187,16 @@ func (w *ruleWatch) unsubscribe() {
 func (w *ruleWatch) record(snapshot *state.Snapshot) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	stored := &w.stored
 	if len(w.feeds) > 0 && !slices.ContainsFunc(slices.Collect(maps.Values(w.feeds)), func(f *feed) bool { return !f.synced }) {
-		w.stored.Behind = state.Behind{}
+		stored.Owed, stored.Served, stored.Repass = nil, nil, false
 	}
-	if !w.Standalone && len(w.stored.Progress) == 0 && w.stored.Behind == (state.Behind{}) {
+	if !w.Standalone && len(stored.Progress)+len(stored.Owed)+len(stored.Served) == 0 {
 		return
 	}
 	rule := snapshot.Rule(w.rule.ID.Value())
-	rule.UID, rule.Since, rule.Progress, rule.Behind = w.stored.UID, w.stored.Since, maps.Clone(w.stored.Progress), w.stored.Behind
+	rule.Owed, rule.Served, rule.Repass = stored.Owed, stored.Served, stored.Repass
+	if w.Standalone || len(stored.Progress) > 0 {
+		rule.UID, rule.Since, rule.Progress = stored.UID, stored.Since, maps.Clone(stored.Progress)
+	}
 }

@@ -74,10 +74,10 @@ func (f *Firing) report(result Result) {
 }
 
 // Owe makes a debt of a firing whose UpdateRequest is about to go.
-func (r *Runner) Owe(firing *Firing, since int64) {
+func (r *Runner) Owe(firing *Firing) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	firing.Since = since
+	firing.Owed = true
 }
 
 // Debts visits the unsettled firings that a restart would lose.
@@ -86,7 +86,7 @@ func (r *Runner) Debts(visit func(Unit, *Firing)) {
 	defer r.mu.Unlock()
 	for unit, firings := range r.firings {
 		for _, firing := range firings {
-			if firing.Since != 0 {
+			if firing.Owed {
 				visit(unit, firing)
 			}
 		}

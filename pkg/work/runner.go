@@ -175,6 +175,12 @@ func (r *Runner) run(ctx context.Context, unit Unit, firing *Firing) (ran bool, 
 	case job.Rule.Mutate != nil:
 		reconciler = r.Mutate
 	}
+	if firing != nil && firing.Served && job.Rule.Reads.Any(policy.RequestFields&^policy.Operation) && !job.Rule.OnExisting {
+		if r.Holds(unit) {
+			return false, nil
+		}
+		return false, Notice(errors.New("the rule reads the request that fired it, which is no longer known"))
+	}
 	if firing != nil && r.loops(unit, firing) {
 		return false, Notice(fmt.Errorf("stopped a loop: this controller's own writes fired the rule %d times in a row", maxChain))
 	}

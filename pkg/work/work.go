@@ -5,6 +5,7 @@ package work
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -49,9 +50,9 @@ type Firing struct {
 	// Served means that the rule is known to have fired for the trigger before, by a request that is
 	// not at hand.
 	Served bool
-	// Since is set if nothing in the cluster would bring the firing back after a restart, so that it
-	// has to be stored as a debt. It is the second in which the trigger changed, or an earlier one.
-	Since int64
+	// Owed means that nothing in the cluster would bring the firing back after a restart, so that it has
+	// to be stored as a debt.
+	Owed bool
 	// Done has the objects that earlier tries have mutated, so that none is patched twice.
 	Done sync.Map
 	// At is when the controller learned of it.
@@ -59,7 +60,7 @@ type Firing struct {
 	// Report hears of every try but those that only wait. It may be nil.
 	Report func(Result)
 
-	// withdrawn and running are guarded by the Runner's lock, as is Since once the firing is queued.
+	// withdrawn and running are guarded by the Runner's lock, as is Owed once the firing is queued.
 	withdrawn, running bool
 	// refusals counts the looks that found the claimed request not stored, until one confirms it.
 	refusals  int
@@ -100,7 +101,7 @@ func (f *Firing) StandsIn() bool { return f.Occasion != policy.Requested || f.Ca
 // repeats is whether a firing that is already waiting does all that this one would.
 func (f *Firing) repeats(waiting *Firing) bool {
 	return f.StandsIn() && f.Report == nil && !waiting.running && !waiting.Look && waiting.Occasion == f.Occasion &&
-		waiting.CatchUp == f.CatchUp && waiting.Operation() == f.Operation() && (f.Rescan || !waiting.Rescan)
+		waiting.CatchUp == f.CatchUp && waiting.Served == f.Served && waiting.Operation() == f.Operation() && (f.Rescan || !waiting.Rescan)
 }
 
 // OneOff is whether the firing cannot be replayed from the live trigger.
@@ -156,7 +157,7 @@ func (j *Job) Inputs() []policy.Input {
 		inputs = append(inputs, j.Input(j.Firing.Occasion, request))
 	}
 	if j.Firing.Served && (j.Rule.Match.FiresOn(admissionv1.Create) || j.Rule.Match.FiresOn(admissionv1.Update)) {
-		inputs = append(inputs, j.Input(policy.Repair, policy.Request{Operation: admissionv1.Create}))
+		inputs = slices.Insert(inputs, 0, j.Input(policy.Repair, policy.Request{Operation: admissionv1.Create}))
 	}
 	return inputs
 }
@@ -164,7 +165,7 @@ func (j *Job) Inputs() []policy.Input {
 // Preempted is whether `applyRules: One` gives a firing to an earlier rule of the policy. Kyverno's
 // admission controller has already decided that for the requests that it saw.
 func (j *Job) Preempted(ctx context.Context, in policy.Input) (bool, error) {
-	if !j.Rule.Exclusive || j.Firing.Report != nil || j.Firing.Occasion == policy.Repair {
+	if !j.Rule.Exclusive || j.Firing.Report != nil || j.Firing.Served || j.Firing.Occasion == policy.Repair {
 		return false, nil
 	}
 	for _, earlier := range j.Policy.Rules {
