@@ -8,6 +8,7 @@ import (
 	"io"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	yamlv2 "go.yaml.in/yaml/v2"
 	yamlv3 "go.yaml.in/yaml/v3"
@@ -83,6 +84,8 @@ func split(file string, stream io.Reader, visit func(document)) error {
 		return err
 	case len(text) > maxFileBytes:
 		return errTooLarge
+	case !utf8.Valid(text):
+		return errors.New("not valid UTF-8; save it as UTF-8, or as UTF-16 with a byte order mark")
 	case json.Valid(text):
 		return splitJSON(file, text, visit)
 	}
