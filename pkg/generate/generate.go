@@ -72,10 +72,12 @@ func New(ctx context.Context, config Config, log *zap.Logger, m *metrics.Metrics
 
 // Survey finds the targets in kinds that have become readable, and stops watching those that have none.
 func (g *Reconciler) Survey(ctx context.Context, rights *cluster.Rights) {
-	verbs := []string{"update", "delete"}
+	verbs, patience := []string{"update", "delete"}, surveyPatience
 	if g.DryRun {
-		verbs = []string{"list"}
+		verbs, patience = []string{"list"}, time.Minute // No later survey makes up for this one.
 	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
 	g.kinds.survey(ctx, rights, verbs)
 	wanted := sets.New[schema.GroupKind]()
 	for _, p := range g.Catalog.Policies() {

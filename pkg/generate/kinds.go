@@ -126,8 +126,6 @@ func (f *kindFeed) EndList() {
 // survey looks for targets in each kind that has not been searched yet. That is how those of a policy
 // which was deleted while no controller ran are found. The account needs one of the verbs too.
 func (k *kinds) survey(ctx context.Context, rights *cluster.Rights, verbs []string) {
-	ctx, cancel := context.WithTimeout(ctx, surveyPatience)
-	defer cancel()
 	var group errgroup.Group
 	group.SetLimit(surveyors)
 	for _, resource := range k.client.Served().Resources {
