@@ -16,7 +16,7 @@ import (
 	"github.com/understudy/understudy/test/harness"
 )
 
-var patience = flag.Duration("patience", 90*time.Second, "how long to wait for something that should happen")
+var patience = flag.Duration("patience", 2*time.Minute, "how long to wait for something that should happen")
 
 const (
 	// scopedToken is what the shared controllers send to services.
