@@ -45,12 +45,12 @@ func TestTheControllerDoesWhatThePlanSays(t *testing.T) {
 	t.Log("An edit while the controller runs")
 	edited := strings.NewReplacer(
 		"level: info, dropped: soon", "level: warn", "first-role", "second-role", "        name: notes", "        name: memo",
-		"        name: copy\n", "        name: copy\n        orphanDownstreamOnPolicyDelete: true\n",
+		"cel}\nspec:\n  evaluation: {", "cel}\nspec:\n  evaluation: {orphanDownstreamOnPolicyDelete: {enabled: true}, ",
 	).Replace(policies)
 	p = planFor(t, edited)
 	assert.ElementsMatch(t, []string{
 		"update ConfigMap a/settings", "update ConfigMap b/settings", "recreate RoleBinding a/binding", "recreate RoleBinding b/binding",
-		"release ConfigMap a/notes", "release ConfigMap b/notes", "create ConfigMap a/memo", "create ConfigMap b/memo", "mark Secret a/copy", "mark Secret b/copy",
+		"release ConfigMap a/notes", "release ConfigMap b/notes", "create ConfigMap a/memo", "create ConfigMap b/memo", "mark ConfigMap a/cel", "mark ConfigMap b/cel",
 	}, p.lines())
 	comesTrue(t, p, func() { apply(t, edited) })
 
@@ -60,7 +60,7 @@ func TestTheControllerDoesWhatThePlanSays(t *testing.T) {
 	p = planFor(t, "")
 	assert.ElementsMatch(t, []string{
 		"delete ConfigMap a/settings", "release ConfigMap b/settings", "delete RoleBinding a/binding", "delete RoleBinding b/binding",
-		"delete ConfigMap a/memo", "delete ConfigMap b/memo", "delete ConfigMap a/cel", "delete ConfigMap b/cel", "delete ConfigMap a/cel-local",
+		"delete ConfigMap a/memo", "delete ConfigMap b/memo", "delete ConfigMap a/cel-local",
 	}, p.lines())
 	comesTrue(t, p, func() { startController(t) })
 

@@ -116,7 +116,7 @@ metadata:
 	wide := run(t, "", "status", "-A", "-o", "wide").stdout
 	assert.Contains(t, wide, "No live leader of kyverno-background-controller")
 	assert.Regexp(t, `(?m)^kube-public +cleanuppolicy/elsewhere +- +delete +Ready`, wide)
-	assert.Contains(t, run(t, "", "status", "-o", "yaml").stdout, "  cause: usual\n")
+	assert.Contains(t, run(t, "", "status", "-o", "yaml").stdout, "- cause: usual\n")
 }
 
 func TestStatusReadsTheWarningsOfASeparateCleanupController(t *testing.T) {
