@@ -18,10 +18,8 @@ import (
 )
 
 const (
-	// Polling takes at most one part in pollShare of the time, and never runs faster than minPoll
-	// unless it is hurried.
-	pollShare = 20
-	minPoll   = 2 * time.Second
+	// MinPoll is the shortest pause between polls that are not hurried.
+	MinPoll = 2 * time.Second
 	// hurryDelay gives a request that admission has just passed the time to be stored.
 	hurryDelay = 250 * time.Millisecond
 	maxRetry   = 5 * time.Second
@@ -197,7 +195,7 @@ func (f *Feed) run(ctx context.Context) {
 		}
 		took, pause := f.current().listTook, retries.Step()
 		if polling {
-			pause = max(minPoll, pollShare*took)
+			pause = PollPause(took)
 		}
 		select {
 		case <-ctx.Done():
@@ -208,6 +206,12 @@ func (f *Feed) run(ctx context.Context) {
 			}
 		}
 	}
+}
+
+// PollPause is how long to wait after a poll that took some time. Polling gets a twentieth of the time,
+// or up to a quarter where that would mean minutes of blindness after one slow call.
+func PollPause(took time.Duration) time.Duration {
+	return max(MinPoll, min(20*took, 15*time.Second), 3*took)
 }
 
 // Sleep waits for the duration, or returns ctx's error if that ends first.

@@ -90,7 +90,7 @@ func (p *placement) intact(wanted map[string]any) bool {
 		return p.known.check == verified
 	}
 	shares := sharesOf(p.known.fields)
-	return !shares.ours.atomic() && shares.ours.covers(wanted) && (p.rule.ServerSideApply || shares.strays.within(wanted))
+	return !shares.ours.atomic() && shares.strays[stringData] == nil && shares.ours.covers(wanted) && (p.rule.ServerSideApply || shares.strays.within(wanted))
 }
 
 // holds is whether the live object has the wanted content, and a record that is in order.

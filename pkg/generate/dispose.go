@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"go.uber.org/zap"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -229,6 +230,7 @@ func (g *Reconciler) release(ctx context.Context, job *work.Job, e *entry, reaso
 	})
 	if err == nil {
 		g.Reporter.Count(job.Unit.Rule, report.Released)
+		g.log.Info("released", zap.Stringer("object", e.ref), zap.String("reason", reason), zap.String("policy", cause.Policy), zap.String("rule", cause.Rule))
 	}
 	return err
 }

@@ -26,6 +26,9 @@ type shares struct {
 	all    fieldSet
 }
 
+// stringData is owned by whoever applied it to a Secret, though it changed the data and is not stored.
+const stringData = "f:stringData"
+
 var parsedShares = lru.New(512)
 
 func sharesOf(fields unique.Handle[ownership]) shares {
@@ -39,6 +42,9 @@ func sharesOf(fields unique.Handle[ownership]) shares {
 	}
 	delete(parsed.strays, "f:metadata")
 	for _, set := range []fieldSet{parsed.ours, parsed.updated, parsed.strays} {
+		if keys, found := set[stringData]; found {
+			set.add(fieldSet{"f:data": keys})
+		}
 		delete(set, "f:status")
 		delete(set, ".")
 	}

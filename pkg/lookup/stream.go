@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -13,14 +14,9 @@ import (
 	"github.com/understudy/understudy/pkg/world"
 )
 
-const (
-	// maxNarrowStreams is how many namespaces of one resource get a watch each. One watch of the whole
-	// cluster serves the rest.
-	maxNarrowStreams = 8
-	// Without a watch, checking takes at most one part in recheckShare of the time.
-	minRecheck   = 2 * time.Second
-	recheckShare = 20
-)
+// maxNarrowStreams is how many namespaces of one resource get a watch each. One watch of the whole
+// cluster serves the rest.
+const maxNarrowStreams = 8
 
 type streamKey struct {
 	resource  schema.GroupVersionResource
@@ -109,24 +105,19 @@ func (s *stream) EndList() {
 }
 
 func (s *stream) run(ctx context.Context) {
-	pause := minRecheck
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-s.gap:
-		case <-time.After(pause):
+		case <-time.After(cluster.MinPoll):
 			if s.feed.Err() == nil {
 				continue // The feed watches, or polls and reports a gap each time.
 			}
 		}
 		began := time.Now()
 		s.recheck(ctx)
-		took := time.Since(began)
-		pause = max(minRecheck, recheckShare*took)
-		if took > minRecheck/recheckShare {
-			_ = cluster.Sleep(ctx, pause)
-		}
+		_ = cluster.Sleep(ctx, cluster.PollPause(time.Since(began))-cluster.MinPoll)
 	}
 }
 
@@ -149,6 +140,9 @@ func (s *stream) recheck(ctx context.Context) {
 		src.reading.Lock()
 		fingerprint, err := s.fingerprint(ctx, src.question)
 		store.mu.Lock()
+		if apierrors.IsForbidden(err) {
+			fingerprint, err = unknown, nil
+		}
 		if err == nil && src.fingerprint != 0 && src.fingerprint != fingerprint {
 			store.invalidate(src)
 		}
