@@ -104,7 +104,7 @@ func (b *batch) finish(ctx context.Context) error {
 // await repeats a check while it keeps the controller running. The silence that the check may ask for
 // is counted from now.
 func (b *batch) await(ctx context.Context, check func(context.Context) error) error {
-	b.stage.proxy.stir()
+	b.stage.proxy.stir("the wait has just begun")
 	var crash error
 	err := harness.Await(ctx, patience, func(ctx context.Context) error {
 		if crash = b.stage.supervise(ctx); crash != nil {
@@ -118,7 +118,7 @@ func (b *batch) await(ctx context.Context, check func(context.Context) error) er
 // checkIdle returns an error unless the controller has been well, and silent, for a while.
 func (b *batch) checkIdle(ctx context.Context) error {
 	if err := b.stage.checkWell(ctx); err != nil {
-		b.stage.proxy.stir()
+		b.stage.proxy.stir(err.Error())
 		return err
 	}
 	return b.stage.proxy.checkStill()

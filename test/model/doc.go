@@ -19,4 +19,7 @@
 // history again, in both ways to run:
 //
 //	MODEL_SEED=17 MODEL_HISTORIES=1 go test ./test/model -run TestHistories -v
+//
+// A failure prints the history's steps among the faults and the controller's writes. With -artifacts
+// the controller's logs are kept too.
 package model

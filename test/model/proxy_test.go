@@ -41,8 +41,10 @@ type proxy struct {
 	// broken has the time at which each watch last failed, until it is open again.
 	broken   map[string]time.Time
 	inFlight int
-	lastWork time.Time
-	notes    notes
+	// stirredAt is the time of the last sign that the controller is not done, and stirredBy that sign.
+	stirredAt time.Time
+	stirredBy string
+	notes     notes
 }
 
 // notes are what the proxy knows and the audit log does not.
@@ -152,7 +154,7 @@ func (p *proxy) count(c call, delta int) {
 	defer p.mu.Unlock()
 	p.inFlight += delta
 	if c.writes() && !isBookkeeping(c.place(), c.Subresource) {
-		p.lastWork = time.Now()
+		p.stirredAt, p.stirredBy = time.Now(), c.Verb+" "+c.Path
 	}
 }
 

@@ -79,7 +79,7 @@ func (p *proxy) cut(w *watch) {
 }
 
 // stir makes the silence begin again.
-func (p *proxy) stir() { p.locked(func() { p.lastWork = time.Now() }) }
+func (p *proxy) stir(sign string) { p.locked(func() { p.stirredAt, p.stirredBy = time.Now(), sign }) }
 
 // checkStill returns an error unless the controller sees everything and has stopped writing.
 func (p *proxy) checkStill() error {
@@ -87,18 +87,19 @@ func (p *proxy) checkStill() error {
 	defer p.mu.Unlock()
 	for w := range p.watches {
 		if w.stalled.Load() {
-			p.lastWork = time.Now()
-			return fmt.Errorf("the controller still waits on a stalled watch of %s", w.key)
+			p.stirredAt, p.stirredBy = time.Now(), "waiting on a stalled watch of "+w.key
 		}
 	}
 	for key, at := range p.broken {
 		if time.Since(at) < rewatchLimit {
-			p.lastWork = time.Now()
-			return fmt.Errorf("the watch of %s has not come back", key)
+			p.stirredAt, p.stirredBy = time.Now(), "no watch of "+key
 		}
 	}
-	if p.inFlight > 0 || time.Since(p.lastWork) < stillness {
-		return errors.New("the controller has not stopped calling the API server")
+	switch {
+	case time.Since(p.stirredAt) < stillness:
+		return fmt.Errorf("the controller is not at rest: %s", p.stirredBy)
+	case p.inFlight > 0:
+		return fmt.Errorf("the controller has %d calls in flight", p.inFlight)
 	}
 	return nil
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"sync"
@@ -59,6 +61,7 @@ func newStage(t *testing.T, mode harness.Mode, retryPeriod time.Duration) *stage
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, cluster.Stop()) })
 	s := &stage{Cluster: cluster, mode: mode}
+	t.Cleanup(func() { s.keepLogs(t) })
 	require.NoError(t, s.furnish(ctx))
 
 	s.proxy, err = startProxy(cluster.AdminConfig())
@@ -77,6 +80,18 @@ func newStage(t *testing.T, mode harness.Mode, retryPeriod time.Duration) *stage
 	require.NoError(t, s.controller.AwaitLeader(ctx))
 	return s
 }
+
+// keepLogs puts the controllers' logs of a failed test where `go test -artifacts` keeps them.
+func (s *stage) keepLogs(t *testing.T) {
+	for replica := 0; t.Failed() && replica <= s.replicas; replica++ {
+		name := replicaName(replica) + ".log"
+		if log, err := os.ReadFile(filepath.Join(s.Dir, name)); err == nil {
+			assert.NoError(t, os.WriteFile(filepath.Join(t.ArtifactDir(), name), log, 0o600))
+		}
+	}
+}
+
+func replicaName(n int) string { return fmt.Sprint("replica-", n) }
 
 // inEachMode runs a subtest for each way to run, all at once whatever -parallel says: they mostly wait.
 func inEachMode(t *testing.T, modes []harness.Mode, test func(t *testing.T, mode harness.Mode)) {
@@ -164,7 +179,7 @@ func (s *stage) grantAllBut(ctx context.Context, limited kind, verbs ...string) 
 
 // start runs the controller of the current replica, without waiting for it.
 func (s *stage) start(ctx context.Context) error {
-	s.options.Name = fmt.Sprint("replica-", s.replicas)
+	s.options.Name = replicaName(s.replicas)
 	controller, err := s.StartController(ctx, s.options)
 	if err == nil {
 		s.controller = controller
@@ -205,7 +220,7 @@ func (s *stage) checkWell(ctx context.Context) error {
 	}
 	for name, want := range map[string]float64{"understudy_leader": 1, "understudy_watch_stale_seconds": 0, "understudy_queue_depth": 0} {
 		if metrics[name] == nil || metrics.Sum(name) != want {
-			return fmt.Errorf("%s should be %v: %v", name, want, metrics[name])
+			return fmt.Errorf("%s should be %v: %v", name, want, metrics[name].GetMetric())
 		}
 	}
 	return nil
