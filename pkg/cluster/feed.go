@@ -174,7 +174,7 @@ func (f *Feed) run(ctx context.Context) {
 		f.mu.Unlock()
 		source := &source{feed: f, ctx: round, listed: settle}
 		began := time.Now()
-		err := cache.NewReflectorWithOptions(source, nil, source, cache.ReflectorOptions{Name: f.query.Resource.String(), Backoff: &backoff}).ListAndWatchWithContext(round)
+		err := cache.NewReflectorWithOptions(source, nil, source, cache.ReflectorOptions{Name: f.query.Resource.String(), TypeDescription: f.query.Resource.String(), Backoff: &backoff}).ListAndWatchWithContext(round)
 		interrupt()
 		source.finish()
 

@@ -41,8 +41,8 @@ func (p *placement) update(ctx context.Context, adopted bool) (report.Outcome, e
 	r := p.recordFor(ctx, adopted)
 	sameInputs := e.trust >= restored && e.record.Digest == r.Digest
 	if !p.rule.Synchronize {
-		refresh := p.rule.Refresh && !sameInputs && !p.pass.guessed && (e.trust >= restored || !job.Firing.StandsIn())
-		if !refresh {
+		// A user's edit lasts until the trigger's next request, or until the rule renders something else.
+		if outdated := e.trust >= restored && !sameInputs && !p.pass.guessed; !p.rule.Refresh || job.Firing.StandsIn() && !outdated {
 			return report.Unchanged, p.restate(ctx, job, e, r)
 		}
 	}
