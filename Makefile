@@ -17,10 +17,11 @@ demo: build ## Show the controller at work on a real control plane
 	@UNDERSTUDY_BINARY=bin/background bin/demo
 
 # The first step keeps the control plane's one-time build out of the tests' timeout. Vetting is lint's job.
+# No result is cached, as Go cannot see that the end-to-end tests depend on the controller that they build.
 test: ## Run the unit and end-to-end tests with the race detector
 	$(if $(RACE),,$(warning No C compiler was found, so the race detector is off))
 	go run $(RACE) ./hack/controlplane
-	go test $(RACE) -vet=off -timeout 30m $(TEST_FLAGS) ./...
+	go test $(RACE) -vet=off -count 1 -timeout 30m $(TEST_FLAGS) ./...
 
 test-install: ## Test the chart, image, dashboard and alerts (needs Linux, helm, prometheus and promtool)
 	go run ./hack/controlplane
@@ -34,7 +35,7 @@ bench: ## Measure the controller against the API server's floor; BENCH_FLAGS=-h 
 	go run ./test/bench $(BENCH_FLAGS)
 
 soak: ## Run the long model test, with faults
-	SOAK=1 go test ./test/model -timeout 0 -v
+	SOAK=1 go test ./test/model -timeout 0 -v -count 1
 
 image: ## Build the amd64 and arm64 image into dist/image; IMAGE=repository[:tag] pushes it too
 	go run ./hack/release image -version '$(VERSION)' $(if $(PLATFORMS),-platforms '$(PLATFORMS)') $(if $(IMAGE),-push '$(IMAGE)')

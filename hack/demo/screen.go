@@ -12,7 +12,7 @@ import (
 
 const (
 	// patience is how long anything may take to happen.
-	patience = 2 * time.Minute
+	patience = 5 * time.Minute
 	barWidth = 30
 )
 

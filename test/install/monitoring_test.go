@@ -111,9 +111,7 @@ func TestMonitoring(t *testing.T) {
 	})
 
 	t.Run("real trouble starts the alerts", func(t *testing.T) {
-		pending := server.await(t, "ALERTS")
-		require.Len(t, pending, 1)
-		assert.Subset(t, pending[0].Metric, model.Metric{"alertname": "UnderstudyRuleFailing", "policy": "refused", "rule": "account"})
+		server.await(t, `ALERTS{alertname="UnderstudyRuleFailing", policy="refused", rule="account"} and on () count(ALERTS) == 1`)
 
 		require.NoError(t, controller.Stop())
 		server.await(t, `ALERTS{alertname="UnderstudyNoLeader"}`)
