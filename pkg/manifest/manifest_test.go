@@ -75,9 +75,10 @@ func TestEveryWayToSaveAPolicyGivesTheSameObject(t *testing.T) {
 }
 
 func TestAFaultNamesItsPlaceAndCause(t *testing.T) {
-	bomb := "a0: &a0 [x, x, x, x, x, x, x, x]\n"
+	var bomb strings.Builder
+	bomb.WriteString("a0: &a0 [x, x, x, x, x, x, x, x]\n")
 	for i := 1; i < 20; i++ {
-		bomb += fmt.Sprintf("a%[1]d: &a%[1]d [*a%[2]d, *a%[2]d, *a%[2]d, *a%[2]d]\n", i, i-1)
+		fmt.Fprintf(&bomb, "a%[1]d: &a%[1]d [*a%[2]d, *a%[2]d, *a%[2]d, *a%[2]d]\n", i, i-1)
 	}
 	deep := strings.Repeat("[", maxDepth+2) + strings.Repeat("]", maxDepth+2)
 	for cause, text := range map[string]string{
@@ -101,7 +102,7 @@ func TestAFaultNamesItsPlaceAndCause(t *testing.T) {
 		"input: nested deeper than the limit of":  deep,
 		"line 1: nested deeper than the limit of": "a: " + deep,
 		"line 2: nested deeper than the limit of": "\na: &self [*self]",
-		"more values than the limit of 1000000":   bomb,
+		"more values than the limit of 1000000":   bomb.String(),
 	} {
 		_, err := read(text)
 		assert.ErrorContains(t, err, cause)

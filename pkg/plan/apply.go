@@ -14,7 +14,7 @@ import (
 
 // apply runs the API server's own field manager, on the schema that the API server publishes.
 func (s *server) apply(ctx context.Context, write cluster.Write, current *unstructured.Unstructured) (*unstructured.Unstructured, error) {
-	if len(current.GetManagedFields()) == 0 && isPlanned(current) {
+	if isPlanned(current) && len(current.GetManagedFields()) == 0 { // The plan has created it, so it has one writer.
 		next := cluster.WithOwnMetadata(write.Object)
 		next.SetCreationTimestamp(current.GetCreationTimestamp())
 		return next, nil

@@ -51,7 +51,7 @@ func TestCopiesShareTheirLongValuesWithinABudget(t *testing.T) {
 	copyOf := func(name, letter string) *unstructured.Unstructured {
 		return parse(t, "{metadata: {name: "+name+"}, data: {quoted: '\"', long: "+strings.Repeat(letter, size)+"}}")
 	}
-	for _, name := range strings.Split("abcdefghij", "") {
+	for name := range strings.SplitSeq("abcdefghij", "") {
 		assert.Equal(t, copyOf(name, "x"), bodies.pack(copyOf(name, "x")).unpack())
 	}
 	assert.NotNil(t, bodies.pack(copyOf("last", "y")))

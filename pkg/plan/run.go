@@ -72,6 +72,7 @@ func (p *Planner) propose() error {
 	proposed := sets.New[catalog.ID]()
 	var exceptions []policy.Exception
 	var faults []error
+	scheduled := false
 	for _, file := range p.config.Files.Policies {
 		config.Proposed = append(config.Proposed, file.Object)
 		var err error
@@ -87,6 +88,10 @@ func (p *Planner) propose() error {
 			faults = append(faults, fmt.Errorf("%s: %s: %w", file.Place, file, err))
 		}
 		p.noteIgnored(file)
+		scheduled = scheduled || slices.Contains(catalog.Controllers{Cleanup: true}.PolicyKinds(), file.Kind)
+	}
+	if !scheduled && len(exceptions) == 0 {
+		config.Controllers.Cleanup = false // That spares the search of every kind for TTLs.
 	}
 	p.scope = func(id catalog.ID) bool {
 		return proposed.Has(id) || slices.ContainsFunc(exceptions, func(e policy.Exception) bool { return e.Covers(id.Kind, id.Namespace, id.Name) })

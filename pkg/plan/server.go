@@ -110,7 +110,9 @@ func (s *server) change(ctx context.Context, write cluster.Write, current *unstr
 			return nil, err
 		}
 	default:
-		next.SetManagedFields(current.GetManagedFields())
+		if fields, found, _ := unstructured.NestedFieldNoCopy(current.Object, "metadata", "managedFields"); found {
+			next.Object["metadata"].(map[string]any)["managedFields"] = fields
+		}
 	}
 	if write.Resource.Subresource == "" && !same(next.Object["status"], current.Object["status"]) && s.hasStatus(write.Resource) {
 		copyField(next, current, "status")
