@@ -135,9 +135,10 @@ generate: {synchronize: true, data: {data: {k: "{{ thing.data.k }}", round: "{{ 
 		before := target.get()
 
 		require.NoError(s, s.cluster.Revoke(s.ctx, s.id))
-		trigger.patch("data: {k: edited}")
 
 		policy.awaitWarning("forbidden")
+		trigger.patch("data: {k: edited}")
+		s.settle()
 		target.assertUntouched(before)
 	})
 }

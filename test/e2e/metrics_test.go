@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -28,7 +27,7 @@ func TestMetricsShowTheWorkWithoutALabelPerNamespace(t *testing.T) {
 		body, err := harness.Fetch(s.ctx, s.controller.MetricsURL+"/metrics")
 		require.NoError(s, err)
 		assert.NoError(s, s.mentions(string(body), "understudy_queue_depth{", "understudy_queue_oldest_seconds{"))
-		assert.False(s, strings.Contains(string(body), s.id+"-elsewhere"), "a series names the namespace")
+		assert.NotContains(s, string(body), s.id+"-elsewhere")
 
 		failing.patch("data: {k: v}")
 		s.eventually(func() error { return covers("failing", s.metric("understudy_rule_failing", "policy=$id"), 0.0) })

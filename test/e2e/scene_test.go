@@ -89,7 +89,7 @@ func newScene(t *testing.T, at *site, mode harness.Mode) *scene {
 		if t.Failed() {
 			s.explain()
 		}
-		leftovers := append(s.policies, s.requests...)
+		leftovers := slices.Concat(s.policies, s.requests)
 		if at == privateSite {
 			s.kill()
 			leftovers = append(leftovers, s.lease(), s.configMap("understudy-state").in(harness.Namespace))
