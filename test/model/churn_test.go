@@ -22,6 +22,8 @@ const (
 	// The slack allows for connections that are kept alive, and for maps and pools that have grown.
 	goroutineSlack = 5
 	heapSlack      = 3 << 20
+	// lingering outlasts the watches that are kept in case a rule needs them again.
+	lingering = time.Minute
 	// drainLimit outlasts all that the controller remembers for a while on purpose.
 	drainLimit = 3 * time.Minute
 )
@@ -33,8 +35,8 @@ type footprint struct {
 	goroutines int
 	// feeds is its own count of what it follows, and watches the proxy's.
 	feeds, watches int
-	// policySeries counts the series of its metrics that name a policy.
-	policySeries int
+	// ownSeries and kyvernoSeries count the series that name a policy, in each set of metrics.
+	ownSeries, kyvernoSeries int
 	// heap is in bytes, after a collection.
 	heap int
 }
@@ -45,8 +47,8 @@ func TestChurnLeaksNothing(t *testing.T) {
 	t.Parallel()
 	length := knob(t, "MODEL_CHURN", time.ParseDuration, 5*time.Second, time.Hour)
 	seed := knob(t, "MODEL_SEED", strconv.Atoi, 1, 1)
-	ways := []harness.Mode{harness.BesideKyverno}
-	if length >= time.Minute {
+	ways, long := []harness.Mode{harness.BesideKyverno}, length >= time.Minute
+	if long {
 		ways = modes
 	}
 	inEachMode(t, ways, func(t *testing.T, mode harness.Mode) {
@@ -68,7 +70,11 @@ func TestChurnLeaksNothing(t *testing.T) {
 			}
 			require.NoError(t, b.clear(ctx))
 		}
+		t.Run("a leak is noticed", func(t *testing.T) { testLeakIsNoticed(t, s) })
 		churn()
+		if long {
+			time.Sleep(lingering)
+		}
 		before, err := s.restingFootprint(ctx)
 		require.NoError(t, err)
 
@@ -81,19 +87,23 @@ func TestChurnLeaksNothing(t *testing.T) {
 			if after, err = s.restingFootprint(ctx); err != nil {
 				return err
 			}
+			if !long {
+				// These have to outlive a policy until its deletion has been scraped.
+				after.kyvernoSeries = before.kyvernoSeries
+			}
 			return after.checkWithin(before)
 		}))
 		require.Same(t, controller, s.controller, "a restart would hide a leak")
 		t.Logf("%d histories, %d steps and %d faults\nbefore: %+v\nafter:  %+v", played, steps, dealer.total(), before, after)
-
-		t.Run("a leak is noticed", func(t *testing.T) { testLeakIsNoticed(t, s, after, seed+played) })
 	})
 }
 
 // testLeakIsNoticed leaves the controller with policies to serve and idle connections to mind.
-func testLeakIsNoticed(t *testing.T, s *stage, before footprint, seed int) {
+func testLeakIsNoticed(t *testing.T, s *stage) {
 	ctx := t.Context()
-	settled(t, s, everyday(seed))
+	before, err := s.restingFootprint(ctx)
+	require.NoError(t, err)
+	settled(t, s, everyday(0))
 	for range 2 * goroutineSlack {
 		transport := &http.Transport{}
 		defer transport.CloseIdleConnections()
@@ -105,8 +115,8 @@ func testLeakIsNoticed(t *testing.T, s *stage, before footprint, seed int) {
 	leaking, err := s.restingFootprint(ctx)
 
 	require.NoError(t, err)
-	leaking.heap += 2 * heapSlack
-	for _, what := range []string{"goroutines", "feeds", "watches", "series", "heap"} {
+	leaking.heap += 2 * heapSlack // Nothing outside the controller can make it hold that much.
+	for _, what := range []string{"goroutines", "feeds", "watches", "own series", "Kyverno's series", "heap"} {
 		assert.ErrorContains(t, leaking.checkWithin(before), what)
 	}
 }
@@ -121,7 +131,8 @@ func (f footprint) checkWithin(before footprint) error {
 	check("goroutines", f.goroutines, before.goroutines, goroutineSlack)
 	check("feeds", f.feeds, before.feeds, 0)
 	check("watches", f.watches, before.watches, 0)
-	check("series that name a policy", f.policySeries, before.policySeries, 0)
+	check("own series", f.ownSeries, before.ownSeries, 0)
+	check("Kyverno's series", f.kyvernoSeries, before.kyvernoSeries, 0)
 	check("heap", f.heap, before.heap, heapSlack)
 	return errors.Join(errs...)
 }
@@ -136,19 +147,17 @@ func (s *stage) restingFootprint(ctx context.Context) (footprint, error) {
 		if err != nil {
 			return f, err
 		}
-		watches, series := 0, 0
+		watches, series := 0, map[string]int{}
 		s.proxy.eachWatch(func(*watch) { watches++ })
 		for _, family := range metrics {
 			for _, metric := range family.GetMetric() {
 				for _, label := range metric.GetLabel() {
-					if label.GetName() == "policy" || label.GetName() == "policy_name" {
-						series++
-					}
+					series[label.GetName()]++
 				}
 			}
 		}
 		f.goroutines, f.feeds = max(f.goroutines, int(metrics.Sum("go_goroutines"))), max(f.feeds, int(metrics.Sum("understudy_watches")))
-		f.watches, f.policySeries = max(f.watches, watches), series
+		f.watches, f.ownSeries, f.kyvernoSeries = max(f.watches, watches), series["policy"], series["policy_name"]
 	}
 	profile, err := harness.Fetch(ctx, s.controller.ProfileURL+"/debug/pprof/heap?gc=1&debug=1")
 	if err != nil {

@@ -13,7 +13,7 @@
 //	MODEL_FAULTS      24        1000     the least number to inject; 0 for none
 //	MODEL_BATCH       8         25       histories at a time, in each way to run
 //	MODEL_ROUNDS      4         6        rounds in a history
-//	MODEL_CHURN       5s        1h       length of TestChurnLeaksNothing
+//	MODEL_CHURN       5s        1h       length of TestChurnLeaksNothing; from 1m, in both ways to run
 //
 // A seed fixes a history's steps, but not how they interleave with the controller's. To play one
 // history again, in both ways to run:

@@ -109,7 +109,7 @@ func (m *model) sourceChanged(p, t int, e event) {
 func (m *model) targetChanged(p, t int, e event) {
 	r, u := m.rules[p], &m.units[p][t]
 	c := &u.targets[e.source]
-	if r.sync || c.owed > no {
+	if r.overwrites() || c.owed > no {
 		c.causes++
 	}
 	if e.verb == editTarget || e.verb == rekeyTarget {
