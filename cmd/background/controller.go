@@ -16,17 +16,12 @@ import (
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/understudy/understudy/pkg/api"
 	"github.com/understudy/understudy/pkg/catalog"
 	"github.com/understudy/understudy/pkg/cluster"
 	"github.com/understudy/understudy/pkg/engine"
 	"github.com/understudy/understudy/pkg/leader"
 	"github.com/understudy/understudy/pkg/metrics"
-)
-
-// Kyverno's names for its two controllers, and for their Leases.
-const (
-	backgroundName = "kyverno-background-controller"
-	cleanupName    = "kyverno-cleanup-controller"
 )
 
 func runController(ctx context.Context, options *controllerOptions, flags *pflag.FlagSet) error {
@@ -63,9 +58,9 @@ func control(ctx context.Context, options *controllerOptions, log *zap.Logger) e
 	}
 	base.UserAgent = "understudy/" + buildVersion()
 
-	lease := leader.Config{Namespace: options.config.Settings.Namespace, Name: backgroundName, RetryPeriod: options.retryPeriod}
+	lease := leader.Config{Namespace: options.config.Settings.Namespace, Name: api.BackgroundController, RetryPeriod: options.retryPeriod}
 	if options.config.Controllers == (catalog.Controllers{Cleanup: true}) {
-		lease.Name = cleanupName
+		lease.Name = api.CleanupController
 	}
 	hostname, _ := os.Hostname() // It only makes the holder easier to recognise.
 	lease.Identity = cmp.Or(os.Getenv("KYVERNO_POD_NAME"), hostname+"_"+string(uuid.NewUUID()))

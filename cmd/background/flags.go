@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/understudy/understudy/pkg/api"
 	"github.com/understudy/understudy/pkg/catalog"
 	"github.com/understudy/understudy/pkg/cluster"
 	"github.com/understudy/understudy/pkg/engine"
@@ -174,7 +175,7 @@ func (o *engineOptions) complete(flags *pflag.FlagSet) error {
 		Namespace: cmp.Or(c.Settings.Namespace, os.Getenv("KYVERNO_NAMESPACE"), "kyverno"),
 		Main:      cmp.Or(os.Getenv("INIT_CONFIG"), "kyverno"), Metrics: cmp.Or(os.Getenv("METRICS_CONFIG"), "kyverno-metrics"),
 	}
-	c.ServiceAccount = cmp.Or(os.Getenv("KYVERNO_SERVICEACCOUNT_NAME"), backgroundName)
+	c.ServiceAccount = cmp.Or(os.Getenv("KYVERNO_SERVICEACCOUNT_NAME"), api.BackgroundController)
 	c.Outbound.TokenPath = cmp.Or(os.Getenv("KYVERNO_SCOPED_TOKEN_PATH"), "/var/run/secrets/kyverno/apicall/token")
 	switch {
 	case c.Controllers == catalog.Controllers{}:

@@ -52,6 +52,12 @@ const (
 	KeepMark = "understudy/keep"
 )
 
+// Kyverno's names for its two controllers, their accounts and their Leases.
+const (
+	BackgroundController = "kyverno-background-controller"
+	CleanupController    = "kyverno-cleanup-controller"
+)
+
 // The field managers that Understudy writes as.
 const (
 	GenerateManager = "kyverno-generate"

@@ -96,3 +96,11 @@ type UpdateRequestStatus struct {
 	RetryCount         int          `json:"retryCount,omitempty"`
 	GeneratedResources []ObjectRef  `json:"generatedResources,omitempty"`
 }
+
+// PolicyKinds has the cluster-wide and the namespaced policy kind of each type of request.
+var PolicyKinds = map[RequestType][2]Kind{
+	GenerateRequest:    {ClusterPolicyKind, PolicyKind},
+	MutateRequest:      {ClusterPolicyKind, PolicyKind},
+	CELGenerateRequest: {GeneratingPolicyKind, NamespacedGeneratingPolicyKind},
+	CELMutateRequest:   {MutatingPolicyKind, NamespacedMutatingPolicyKind},
+}

@@ -13,7 +13,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
@@ -46,8 +45,8 @@ type Client struct {
 	log     *zap.Logger
 	config  Config
 	dynamic dynamic.Interface
-	// terse is a dynamic client whose replies hold only metadata.
-	terse    dynamic.Interface
+	// terse decodes replies that hold only metadata.
+	terse    rest.Interface
 	metadata metadata.Interface
 	rest     rest.Interface
 	writer   Writer
@@ -89,12 +88,10 @@ func New(base *rest.Config, config Config, log *zap.Logger, m *metrics.Metrics) 
 	if c.rest, err = rest.UnversionedRESTClientForConfigAndClient(untyped, httpClient); err != nil {
 		return nil, err
 	}
-	untyped.AcceptContentTypes = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
-	terse, err := rest.UnversionedRESTClientForConfigAndClient(untyped, httpClient)
-	if err != nil {
+	if c.terse, err = rest.UnversionedRESTClientForConfigAndClient(metadata.ConfigFor(base), httpClient); err != nil {
 		return nil, err
 	}
-	c.dynamic, c.terse = dynamic.New(c.rest), dynamic.New(terse)
+	c.dynamic = dynamic.New(c.rest)
 	c.Discovery = newDiscovery(discoveryClient)
 	c.writer = liveWriter{c}
 	if config.Writer != nil {
@@ -108,6 +105,13 @@ func New(base *rest.Config, config Config, log *zap.Logger, m *metrics.Metrics) 
 // ResourceOf describes one of Kyverno's kinds without asking discovery.
 func ResourceOf(kind api.Kind) world.Resource {
 	return world.Resource{Group: kind.Group, Version: kind.Version, Plural: kind.Plural, Kind: kind.Name, Namespaced: kind.Namespaced}
+}
+
+// StatusOf describes the status subresource of one of Kyverno's kinds.
+func StatusOf(kind api.Kind) world.Resource {
+	resource := ResourceOf(kind)
+	resource.Subresource = "status"
+	return resource
 }
 
 // ConfigMaps and Secrets are served by every cluster.
@@ -169,12 +173,6 @@ func (c *Client) KindStays(ctx context.Context, resource world.Resource) error {
 
 // Request starts a call to any path of the API server.
 func (c *Client) Request(method string) *rest.Request { return c.rest.Verb(method) }
-
-// Bookkeeping addresses a resource for the controller's own records: requests, status, events and
-// reports. Replies hold only metadata. A dry run starts nothing that uses it.
-func (c *Client) Bookkeeping(resource schema.GroupVersionResource, namespace string) dynamic.ResourceInterface {
-	return c.terse.Resource(resource).Namespace(namespace)
-}
 
 func scope(resource world.Resource, namespace string) string {
 	if resource.Namespaced {

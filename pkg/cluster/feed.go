@@ -101,22 +101,6 @@ func (c *Client) start(ctx context.Context, f *Feed) *Feed {
 // Settled is closed once the first list has ended, well or badly.
 func (f *Feed) Settled() <-chan struct{} { return f.settled }
 
-// Await waits for Settled, for at most a time, and says whether it came.
-func (f *Feed) Await(ctx context.Context, patience time.Duration) bool {
-	select {
-	case <-f.settled:
-		return true
-	default:
-	}
-	select {
-	case <-f.settled:
-		return true
-	case <-ctx.Done():
-	case <-time.After(patience):
-	}
-	return false
-}
-
 // Watching is whether changes reach the sink as they happen.
 func (f *Feed) Watching() bool { return f.current().watching }
 

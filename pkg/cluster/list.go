@@ -17,7 +17,7 @@ const (
 	metadataPage = 500
 	firstPage    = 20
 	// pageBytes is what a page of bodies aims for; its length adapts to the objects' size.
-	pageBytes = 1 << 20
+	pageBytes = 512 << 10
 )
 
 // Query selects objects of one resource.
@@ -47,23 +47,17 @@ func (c *Client) List(ctx context.Context, query Query, visit func(metav1.Object
 		options.Limit = firstPage
 	}
 	for {
-		page, err := c.page(ctx, query, options)
+		page, size, err := c.page(ctx, query, options)
 		if err != nil {
 			return "", err
 		}
-		count, weight := 0, 1
-		err = meta.EachListItem(page, func(item runtime.Object) error {
-			if body, ok := item.(runtime.Unstructured); ok {
-				count, weight = count+1, weight+Weigh(body.UnstructuredContent())
-			}
-			return visit(item.(metav1.Object))
-		})
+		err = meta.EachListItem(page, func(item runtime.Object) error { return visit(item.(metav1.Object)) })
 		list := page.(metav1.ListInterface)
 		if options.Continue = list.GetContinue(); err != nil || options.Continue == "" {
 			return list.GetResourceVersion(), err
 		}
-		if count > 0 {
-			options.Limit = int64(min(metadataPage, max(firstPage, pageBytes*count/weight)))
+		if size > 0 {
+			options.Limit = int64(min(metadataPage, max(firstPage, pageBytes*meta.LenList(page)/size)))
 		}
 	}
 }
@@ -78,7 +72,7 @@ type Position struct {
 // Position asks for one object's metadata, and so costs little however many there are.
 func (c *Client) Position(ctx context.Context, query Query) (Position, error) {
 	query.Bodies = false
-	page, err := c.page(ctx, query, metav1.ListOptions{Limit: 1})
+	page, _, err := c.page(ctx, query, metav1.ListOptions{Limit: 1})
 	if err != nil {
 		return Position{}, err
 	}
@@ -90,20 +84,20 @@ func (c *Client) Position(ctx context.Context, query Query) (Position, error) {
 	return position, nil
 }
 
-func (c *Client) page(ctx context.Context, query Query, options metav1.ListOptions) (runtime.Object, error) {
-	resource, namespace := query.Resource.GVR(), scope(query.Resource, query.Namespace)
+// page also returns the bytes of a page of bodies.
+func (c *Client) page(ctx context.Context, query Query, options metav1.ListOptions) (runtime.Object, int, error) {
 	if query.Bodies {
-		return c.dynamic.Resource(resource).Namespace(namespace).List(ctx, query.narrow(options))
+		return c.listBodies(ctx, query, options)
 	}
-	return c.metadata.Resource(resource).Namespace(namespace).List(ctx, query.narrow(options))
+	list, err := c.metadata.Resource(query.Resource.GVR()).Namespace(scope(query.Resource, query.Namespace)).List(ctx, query.narrow(options))
+	return list, 0, err
 }
 
 func (c *Client) watch(ctx context.Context, query Query, options metav1.ListOptions) (watch.Interface, error) {
-	resource, namespace := query.Resource.GVR(), scope(query.Resource, query.Namespace)
 	if query.Bodies {
-		return c.dynamic.Resource(resource).Namespace(namespace).Watch(ctx, query.narrow(options))
+		return c.watchBodies(ctx, query, options)
 	}
-	return c.metadata.Resource(resource).Namespace(namespace).Watch(ctx, query.narrow(options))
+	return c.metadata.Resource(query.Resource.GVR()).Namespace(scope(query.Resource, query.Namespace)).Watch(ctx, query.narrow(options))
 }
 
 // Weigh estimates the bytes of memory that decoded JSON takes.

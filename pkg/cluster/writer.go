@@ -121,22 +121,7 @@ func (c *Client) Delete(ctx context.Context, deletion Deletion) error {
 type liveWriter struct{ client *Client }
 
 func (w liveWriter) Write(ctx context.Context, write Write) (metav1.Object, error) {
-	object := write.Object
-	resource := w.client.terse.Resource(write.Resource.GVR()).Namespace(scope(write.Resource, object.GetNamespace()))
-	var dryRun []string
-	if write.DryRun {
-		dryRun = []string{metav1.DryRunAll}
-	}
-	switch write.Verb {
-	case Create:
-		return resource.Create(ctx, object, metav1.CreateOptions{FieldManager: write.Manager, DryRun: dryRun}, subresources(write.Resource)...)
-	case Update:
-		return resource.Update(ctx, object, metav1.UpdateOptions{FieldManager: write.Manager, DryRun: dryRun}, subresources(write.Resource)...)
-	case ApplyNew:
-		object = WithOwnMetadata(object)
-		object.SetResourceVersion(impossibleVersion)
-	}
-	return resource.Apply(ctx, object.GetName(), object, metav1.ApplyOptions{FieldManager: write.Manager, Force: true, DryRun: dryRun})
+	return w.client.send(ctx, write)
 }
 
 func (w liveWriter) Delete(ctx context.Context, d Deletion) error {

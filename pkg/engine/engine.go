@@ -129,7 +129,7 @@ func (e *Engine) loadState(ctx context.Context) (err error) {
 	if e.state, err = state.Load(ctx, e.client, e.config.Settings.Namespace, e.log); err != nil || e.dryRun {
 		return err
 	}
-	return e.state.EnsureKey(ctx)
+	return e.state.Claim(ctx, e.config.Standalone)
 }
 
 func (e *Engine) startRules(ctx context.Context, current *settings.Store, lookups *lookup.Store, helpers *work.Helpers) {

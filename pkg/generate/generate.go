@@ -151,6 +151,16 @@ func (g *Reconciler) Revisit(id catalog.ID) {
 	}
 }
 
+// RevisitKind is Revisit for one rule's triggers of one kind.
+func (g *Reconciler) RevisitKind(rule catalog.RuleID, kind schema.GroupKind) {
+	id := rule.Value().Policy
+	for _, unit := range append(g.ledger.units(id), g.standingUnits(id)...) {
+		if unit.Rule == rule && unit.Trigger.Kind() == kind {
+			g.Runner.Add(unit, queue.Bulk)
+		}
+	}
+}
+
 // removal is a rule as it last stood.
 type removal struct {
 	at time.Time

@@ -135,19 +135,13 @@ func parseFlags(args []string) map[string]string {
 	return flags
 }
 
-// fromState tells the way to run from what is stored. Beside Kyverno, a rule has no mark, and no start
-// unless it has made a pass or is behind.
+// fromState tells the way to run from what the last leader stored.
 func fromState(ctx context.Context, client *cluster.Client, namespace string) (Controller, error) {
 	c := Controller{Namespace: namespace, Source: "from ConfigMap " + state.Name}
 	stored, err := state.Load(ctx, client, namespace, zap.NewNop())
 	if err != nil {
 		return c, err
 	}
-	for _, rule := range stored.Loaded.Rules() {
-		c.Standalone = c.Standalone || rule.UID != "" && len(rule.Progress) == 0 && len(rule.Owed)+len(rule.Served) == 0
-		for _, progress := range rule.Progress {
-			c.Standalone = c.Standalone || progress.Mark != cluster.Moment{}
-		}
-	}
+	c.Standalone = stored.Standalone
 	return c, nil
 }

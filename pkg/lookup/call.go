@@ -132,14 +132,11 @@ func (r *Reader) Post(ctx context.Context, resource world.Resource, namespace st
 		return nil, err
 	}
 	return remember(r, callKey{"post", resource.String(), namespace, string(body)}, func() (*unstructured.Unstructured, error) {
-		prefix := path.Join("/apis", resource.Group, resource.Version)
-		if resource.Group == "" {
-			prefix = path.Join("/api", resource.Version)
-		}
-		request := r.store.config.Client.Request(http.MethodPost).AbsPath(prefix).NamespaceIfScoped(namespace, resource.Namespaced).Resource(resource.Plural)
+		var name string
 		if resource.Subresource != "" {
-			request = request.Name(object.GetName()).SubResource(resource.Subresource)
+			name = object.GetName()
 		}
+		request := cluster.Address(r.store.config.Client.Request(http.MethodPost), resource, namespace, name)
 		reply, err := r.send(ctx, request, http.MethodPost, body)
 		fields, _ := reply.(map[string]any)
 		return &unstructured.Unstructured{Object: fields}, err

@@ -1,6 +1,7 @@
 package metrics
 
 import (
+	"cmp"
 	"reflect"
 	"slices"
 	"strings"
@@ -110,6 +111,8 @@ type family struct {
 	vector *prometheus.MetricVec
 	// kept indexes the labels that are exposed.
 	kept []int
+	// byNamespace is whether one of them is the policy's namespace.
+	byNamespace bool
 }
 
 func newKyverno(version string) *Kyverno {
@@ -143,6 +146,7 @@ func (k *Kyverno) Configure(exposure Exposure) {
 				labels, f.kept = append(labels, label), append(f.kept, i)
 			}
 		}
+		f.byNamespace = slices.Contains(labels, "policy_namespace")
 		switch definition.shape {
 		case counter:
 			f.vector = prometheus.NewCounterVec(prometheus.CounterOpts{Name: full, Help: definition.help}, labels).MetricVec
@@ -169,6 +173,20 @@ func (k *Kyverno) Record(name Name, namespace string, value float64, labels ...s
 		return
 	}
 	k.families[name].add(value, labels)
+}
+
+// Forget drops the counters and histograms of a policy. Classic ones spell no namespace as "-".
+func (k *Kyverno) Forget(namespace, name string) {
+	k.mu.RLock()
+	defer k.mu.RUnlock()
+	for _, f := range k.families {
+		for _, spelling := range []string{namespace, cmp.Or(namespace, "-")} {
+			f.vector.DeletePartialMatch(prometheus.Labels{"policy_namespace": spelling, "policy_name": name})
+		}
+		if !f.byNamespace {
+			f.vector.DeletePartialMatch(prometheus.Labels{"policy_name": name})
+		}
+	}
 }
 
 // Set gives a gauge's series its value. Zero removes a series that has labels.

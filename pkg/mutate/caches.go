@@ -64,7 +64,7 @@ func (c *caches) get(ctx context.Context, rule catalog.RuleID, resource world.Re
 	subscriptions := c.byRule[rule]
 	c.mu.Unlock()
 	for _, subscription := range subscriptions {
-		if resource.Subresource != "" || subscription.Resource().GVR() != resource.GVR() || !subscription.Feed().Await(ctx, syncWait) {
+		if resource.Subresource != "" || subscription.Resource().GVR() != resource.GVR() || !subscription.Await(ctx, syncWait) {
 			continue
 		}
 		if object := subscription.Get(ref.Namespace, ref.Name); object != nil && object.Has(true) {

@@ -18,8 +18,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	recordutil "k8s.io/client-go/tools/record/util"
 
-	"github.com/understudy/understudy/pkg/api"
 	"github.com/understudy/understudy/pkg/catalog"
+	"github.com/understudy/understudy/pkg/cluster"
+	"github.com/understudy/understudy/pkg/world"
 )
 
 // Kyverno's names for the senders of events.
@@ -32,6 +33,8 @@ const (
 	// maxNote is the API server's limit, in bytes.
 	maxNote = 1024
 )
+
+var events = world.Resource{Group: eventsv1.GroupName, Version: "v1", Plural: "events", Kind: "Event", Namespaced: true}
 
 type event struct {
 	source, kind, reason, action, note string
@@ -86,8 +89,7 @@ func (r *Reporter) send(e event) {
 		if err != nil {
 			return err
 		}
-		_, err = r.config.Client.Bookkeeping(eventsv1.SchemeGroupVersion.WithResource("events"), namespace).
-			Create(ctx, &unstructured.Unstructured{Object: fields}, metav1.CreateOptions{FieldManager: api.Manager})
+		_, err = r.config.Client.Bookkeep(ctx, cluster.Create, events, &unstructured.Unstructured{Object: fields})
 		return err
 	})
 }

@@ -146,6 +146,7 @@ func (r *Reporter) forget(id catalog.ID, stays func(rule string) bool) {
 	time.AfterFunc(seriesLinger, func() {
 		if r.config.Catalog.Policy(id) == nil {
 			r.metrics.Outcomes.DeletePartialMatch(prometheus.Labels{"policy": id.Key()})
+			r.metrics.Kyverno.Forget(id.Namespace, id.Name)
 		}
 	})
 }

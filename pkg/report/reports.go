@@ -9,7 +9,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/understudy/understudy/pkg/api"
@@ -71,7 +70,7 @@ func (r *Reporter) report(run Run, subject *corev1.ObjectReference, verdict stri
 			r.reports.drop()
 			return nil
 		}
-		_, err := r.config.Client.Bookkeeping(kind.GVR(), subject.Namespace).Create(ctx, pending.build(kind), metav1.CreateOptions{FieldManager: api.Manager})
+		_, err := r.config.Client.Bookkeep(ctx, cluster.Create, cluster.ResourceOf(kind), pending.build(kind))
 		return err
 	})
 }
@@ -121,6 +120,7 @@ func (r result) build(kind api.Kind) *unstructured.Unstructured {
 		"spec": map[string]any{"owner": maps.Clone(owner), "summary": summary, "results": []any{entry}},
 	}}
 	object.SetGroupVersionKind(kind.GVK())
+	object.SetNamespace(subject.Namespace)
 	return object
 }
 

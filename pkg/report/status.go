@@ -120,7 +120,8 @@ func (s *Statuses) write(ctx context.Context, id catalog.ID) error {
 	object.SetGroupVersionKind(p.Kind.GVK())
 	object.SetName(id.Name)
 	object.SetResourceVersion(known.version)
-	_, err := s.client.Bookkeeping(p.Kind.GVR(), id.Namespace).UpdateStatus(ctx, object, metav1.UpdateOptions{FieldManager: api.Manager})
+	object.SetNamespace(id.Namespace)
+	_, err := s.client.Bookkeep(ctx, cluster.Update, cluster.StatusOf(p.Kind), object)
 	if err == nil || cluster.IsStale(err) || cluster.IsAbsent(err) {
 		return nil // The watch brings the newer version, and with it another try.
 	}

@@ -26,6 +26,8 @@ const (
 	// storageWait is how long after its UpdateRequest an API request can still be stored. The API server
 	// allows a webhook no longer than that.
 	storageWait = 30 * time.Second
+	// cacheWait is how long a request that names its trigger by UID waits for the cache of triggers.
+	cacheWait = 5 * time.Second
 	// baseWeight is about what a request takes in memory without any payload.
 	baseWeight = 2 << 10
 )
@@ -105,11 +107,7 @@ func weigh(firing *work.Firing) (weight int) {
 }
 
 func (in *Intake) policyOf(spec api.UpdateRequestSpec, seen *admission) (catalog.ID, error) {
-	kinds, known := map[api.RequestType][2]api.Kind{
-		api.GenerateRequest: {api.ClusterPolicyKind, api.PolicyKind}, api.MutateRequest: {api.ClusterPolicyKind, api.PolicyKind},
-		api.CELGenerateRequest: {api.GeneratingPolicyKind, api.NamespacedGeneratingPolicyKind},
-		api.CELMutateRequest:   {api.MutatingPolicyKind, api.NamespacedMutatingPolicyKind},
-	}[spec.RequestType]
+	kinds, known := api.PolicyKinds[spec.RequestType]
 	id := catalog.ParseID(kinds[0].Name, spec.Policy)
 	if !known {
 		return id, fmt.Errorf("requestType %q is unknown", spec.RequestType)
@@ -272,7 +270,7 @@ func (in *Intake) trigger(ctx context.Context, rule catalog.RuleID, named api.Ob
 	case named.Name != "":
 		return cluster.NewRef(kind, named.Namespace, named.Name), nil
 	}
-	if cache := in.Runner.Cache(work.Unit{Rule: rule, Trigger: cluster.NewRef(kind, "", "")}); cache != nil && cache.Feed().Await(ctx, storageWait) {
+	if cache := in.Runner.Cache(work.Unit{Rule: rule, Trigger: cluster.NewRef(kind, "", "")}); cache != nil && cache.Await(ctx, cacheWait) {
 		if object := cache.ByUID(named.UID); object != nil {
 			return cluster.RefTo(kind, object), nil
 		}

@@ -149,7 +149,7 @@ func (in *Intake) settle(ctx context.Context, uid types.UID) error {
 }
 
 func (in *Intake) remove(ctx context.Context, r *request, preconditions metav1.Preconditions) error {
-	err := in.Client.Bookkeeping(api.UpdateRequestKind.GVR(), in.Namespace).Delete(ctx, r.name, metav1.DeleteOptions{Preconditions: &preconditions})
+	err := in.Client.Discard(ctx, cluster.ResourceOf(api.UpdateRequestKind), in.Namespace, r.name, preconditions)
 	if cluster.IsStale(err) {
 		return nil // It has become Pending after all, or another has its name.
 	}
@@ -172,7 +172,8 @@ func (in *Intake) show(ctx context.Context, known *request, r request) error {
 	object.SetGroupVersionKind(api.UpdateRequestKind.GVK())
 	object.SetName(r.name)
 	object.SetResourceVersion(r.version)
-	stored, err := in.Client.Bookkeeping(api.UpdateRequestKind.GVR(), in.Namespace).UpdateStatus(ctx, object, metav1.UpdateOptions{FieldManager: api.Manager})
+	object.SetNamespace(in.Namespace)
+	stored, err := in.Client.Bookkeep(ctx, cluster.Update, cluster.StatusOf(api.UpdateRequestKind), object)
 	if cluster.IsAbsent(err) {
 		return nil
 	}

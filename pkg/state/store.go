@@ -5,11 +5,11 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"strconv"
 	"sync"
 	"time"
 
 	"go.uber.org/zap"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/wait"
 
@@ -22,6 +22,7 @@ const (
 	Name = "understudy-state"
 	// The ConfigMap's keys. A format that an older release cannot read would get a key of its own.
 	sealKey  = "key"
+	modeKey  = "standalone"
 	rulesKey = "rules.v1.json"
 
 	saveInterval = time.Second
@@ -34,6 +35,8 @@ type Store struct {
 	log       *zap.Logger
 	// Key seals records. It is empty if there is no state yet.
 	Key string
+	// Standalone is how the last leader ran.
+	Standalone bool
 	// Loaded is the state as it was found.
 	Loaded  *Snapshot
 	sources []func(*Snapshot)
@@ -57,6 +60,7 @@ func Load(ctx context.Context, client *cluster.Client, namespace string, log *za
 	}
 	data, _, _ := unstructured.NestedStringMap(object.Object, "data")
 	s.Key, s.saved, s.version = data[sealKey], data[rulesKey], object.GetResourceVersion()
+	s.Standalone = data[modeKey] == "true"
 	if loaded, err := decode(s.saved); err != nil {
 		log.Error("the stored state is unreadable; rules start from their policies' creation", zap.String("name", Name), zap.Error(err))
 	} else {
@@ -65,15 +69,14 @@ func Load(ctx context.Context, client *cluster.Client, namespace string, log *za
 	return s, nil
 }
 
-// EnsureKey stores a new key if there is none. A record sealed with a key that is then lost is no
-// longer trusted, so this comes before any is written.
-func (s *Store) EnsureKey(ctx context.Context) error {
-	if s.Key != "" {
+// Claim stores the way to run, and a new key if there is none. A record sealed with a key that is then
+// lost is no longer trusted, so this comes before any is written.
+func (s *Store) Claim(ctx context.Context, standalone bool) error {
+	if s.Key != "" && s.Standalone == standalone {
 		return nil
 	}
-	s.Key = rand.Text()
+	s.Key, s.Standalone = cmp.Or(s.Key, rand.Text()), standalone
 	if err := s.write(ctx, cmp.Or(s.saved, "null")); err != nil {
-		s.Key = ""
 		return fmt.Errorf("writing ConfigMap %s/%s: %w", s.namespace, Name, err)
 	}
 	return nil
@@ -128,20 +131,20 @@ func (s *Store) SaveSince(ctx context.Context, since time.Time) (err error) {
 	return err
 }
 
-func (s *Store) write(ctx context.Context, text string) (err error) {
-	object := &unstructured.Unstructured{Object: map[string]any{"data": map[string]any{sealKey: s.Key, rulesKey: text}}}
+func (s *Store) write(ctx context.Context, text string) error {
+	object := &unstructured.Unstructured{Object: map[string]any{"data": map[string]any{sealKey: s.Key, modeKey: strconv.FormatBool(s.Standalone), rulesKey: text}}}
 	object.SetGroupVersionKind(cluster.ConfigMaps.GVK())
 	object.SetName(Name)
 	object.SetLabels(map[string]string{api.KeepMark: "true"})
 	object.SetResourceVersion(s.version)
-	configMaps := s.client.Bookkeeping(cluster.ConfigMaps.GVR(), s.namespace)
+	object.SetNamespace(s.namespace)
+	verb := cluster.Update
 	if s.version == "" {
-		object, err = configMaps.Create(ctx, object, metav1.CreateOptions{FieldManager: api.Manager})
-	} else {
-		object, err = configMaps.Update(ctx, object, metav1.UpdateOptions{FieldManager: api.Manager})
+		verb = cluster.Create
 	}
+	stored, err := s.client.Bookkeep(ctx, verb, cluster.ConfigMaps, object)
 	if err == nil {
-		s.saved, s.version = text, object.GetResourceVersion()
+		s.saved, s.version = text, stored.GetResourceVersion()
 	}
 	return err
 }

@@ -18,22 +18,7 @@ import (
 	"github.com/understudy/understudy/pkg/world"
 )
 
-// Kyverno's names for the Leases of its two controllers.
-const (
-	backgroundLease = "kyverno-background-controller"
-	cleanupLease    = "kyverno-cleanup-controller"
-)
-
-var (
-	leases = world.Resource{Group: coordinationv1.GroupName, Version: "v1", Plural: "leases", Kind: "Lease", Namespaced: true}
-	// requestKinds has the cluster-wide and the namespaced policy kind of each type of request.
-	requestKinds = map[api.RequestType][2]api.Kind{
-		api.GenerateRequest:    {api.ClusterPolicyKind, api.PolicyKind},
-		api.MutateRequest:      {api.ClusterPolicyKind, api.PolicyKind},
-		api.CELGenerateRequest: {api.GeneratingPolicyKind, api.NamespacedGeneratingPolicyKind},
-		api.CELMutateRequest:   {api.MutatingPolicyKind, api.NamespacedMutatingPolicyKind},
-	}
-)
+var leases = world.Resource{Group: coordinationv1.GroupName, Version: "v1", Plural: "leases", Kind: "Lease", Namespaced: true}
 
 // Lease says whether a controller has a leader.
 type Lease struct {
@@ -45,7 +30,7 @@ type Lease struct {
 
 // readLeases lists the cleanup controller's only where one is expected.
 func (r *reading) readLeases(ctx context.Context) error {
-	for _, name := range []string{backgroundLease, cleanupLease} {
+	for _, name := range []string{api.BackgroundController, api.CleanupController} {
 		object, err := r.client.Get(ctx, leases, r.Controller.Namespace, name)
 		if err != nil {
 			return err
@@ -57,7 +42,7 @@ func (r *reading) readLeases(ctx context.Context) error {
 		spec := stored.Spec
 		lease := Lease{Name: name, Holder: ptr.Deref(spec.HolderIdentity, ""), Renewed: ptr.Deref(spec.RenewTime, metav1.MicroTime{}).UTC()}
 		lease.Live = lease.Holder != "" && time.Since(lease.Renewed) < time.Duration(ptr.Deref(spec.LeaseDurationSeconds, 0))*time.Second
-		if name == backgroundLease || lease.Live || object != nil && !r.Controller.Cleans {
+		if name == api.BackgroundController || lease.Live || object != nil && !r.Controller.Cleans {
 			r.status.Leases = append(r.status.Leases, lease)
 		}
 	}
@@ -93,7 +78,7 @@ func (r *reading) readRequests(ctx context.Context) error {
 
 // rulesOf names a rule once for each of a request's triggers.
 func rulesOf(spec api.UpdateRequestSpec) (names []catalog.RuleName) {
-	kinds, known := requestKinds[spec.RequestType]
+	kinds, known := api.PolicyKinds[spec.RequestType]
 	id := catalog.ParseID(kinds[0].Name, spec.Policy)
 	if !known || id.Name == "" {
 		return nil

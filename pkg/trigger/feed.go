@@ -52,8 +52,18 @@ func (f *feed) unit(object *cluster.Object) work.Unit {
 	return work.Unit{Rule: f.rule.ID, Trigger: cluster.RefTo(f.resource.GroupKind(), object)}
 }
 
+// register makes the feed the one whose cache the rule's units read.
+func (f *feed) register(subscription *cluster.Subscription) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.subscription == nil {
+		f.subscription, f.feeds[f.resource.GroupKind()] = subscription, f
+	}
+}
+
 // sync takes the triggers that are already there.
-func (f *feed) sync(objects []*cluster.Object) {
+func (f *feed) sync(subscription *cluster.Subscription, objects []*cluster.Object) {
+	f.register(subscription)
 	f.pass(objects)
 	f.catchUp(objects)
 	f.starting.Add(1)
@@ -68,9 +78,12 @@ func (f *feed) sync(objects []*cluster.Object) {
 		if replaced != nil {
 			replaced.subscription.Close()
 		}
+		// The triggers that changed or went while the list was under way have had no event.
+		f.Runner.WakePolicy(f.rule.Policy.ID)
 		if f.rule.Generate == nil {
 			return
 		}
+		f.Generate.RevisitKind(f.rule.ID, f.resource.GroupKind())
 		f.Generate.Prepare(f.ctx, f.rule)
 		for _, object := range objects {
 			if synchronized(f.rule) && f.Generate.Inherits(f.rule, object.UID) {

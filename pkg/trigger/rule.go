@@ -160,10 +160,7 @@ func (w *ruleWatch) open(rule *catalog.Rule, resource world.Resource, body bool,
 		defer replaced.subscription.Close()
 	}
 	w.mu.Unlock()
-	subscription := w.Client.Subscribe(f.interest())
-	w.mu.Lock()
-	f.subscription, w.feeds[resource.GroupKind()] = subscription, f
-	w.mu.Unlock()
+	f.register(w.Client.Subscribe(f.interest()))
 	return f
 }
 

@@ -63,8 +63,12 @@ func (r *Runner) establish(ctx context.Context, job *Job) (moot bool, err error)
 		if err != nil {
 			return false, fmt.Errorf("reading the trigger: %w", err)
 		}
+		var version string
 		if object = nil; full != nil {
-			object = cluster.Shrink(full, body)
+			object, version = cluster.Shrink(full, body), full.GetResourceVersion()
+		}
+		if cache := r.Cache(job.Unit); cache != nil {
+			cache.Saw(ref.Namespace, ref.Name, version)
 		}
 	}
 	if !firing.stored(object) {
@@ -84,10 +88,9 @@ func (r *Runner) establish(ctx context.Context, job *Job) (moot bool, err error)
 
 func (r *Runner) cached(ctx context.Context, job *Job, body bool) *cluster.Object {
 	cache := r.Cache(job.Unit)
-	if cache == nil || job.Fresh {
+	if cache == nil || job.Fresh || !cache.Await(ctx, syncWait) {
 		return nil
 	}
-	cache.Feed().Await(ctx, syncWait)
 	object := cache.Get(job.Unit.Trigger.Namespace, job.Unit.Trigger.Name)
 	requested := job.Firing != nil && (job.Firing.Look || job.Firing.Claim != nil)
 	if object == nil || !object.Has(body) || requested && !cache.Feed().Watching() {

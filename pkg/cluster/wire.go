@@ -1,0 +1,136 @@
+package cluster
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"net/http"
+	"path"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/rest"
+	kjson "sigs.k8s.io/json"
+
+	"github.com/understudy/understudy/pkg/api"
+	"github.com/understudy/understudy/pkg/world"
+)
+
+// The calls in this file are the dynamic client's, without its cost: that parses each list and event
+// three times, and takes the whole object back as JSON after each write.
+
+const metadataReply = "application/vnd.kubernetes.protobuf;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
+
+// Address points a request at a resource, or with a name at one object and the resource's subresource.
+func Address(request *rest.Request, resource world.Resource, namespace, name string) *rest.Request {
+	prefix := path.Join("/apis", resource.Group, resource.Version)
+	if resource.Group == "" {
+		prefix = path.Join("/api", resource.Version)
+	}
+	request = request.AbsPath(prefix).NamespaceIfScoped(namespace, resource.Namespaced && namespace != "").Resource(resource.Plural)
+	if name != "" {
+		request = request.Name(name).SubResource(subresources(resource)...)
+	}
+	return request
+}
+
+// Bookkeep writes one of the controller's own records: its state, a status, an event or a report. Unlike
+// Write, it is not recorded in a dry run, which starts nothing that calls it.
+func (c *Client) Bookkeep(ctx context.Context, verb Verb, resource world.Resource, object *unstructured.Unstructured) (metav1.Object, error) {
+	return c.send(ctx, Write{Verb: verb, Resource: resource, Object: object, Manager: api.Manager})
+}
+
+// Discard deletes one of the controller's own records.
+func (c *Client) Discard(ctx context.Context, resource world.Resource, namespace, name string, preconditions metav1.Preconditions) error {
+	return c.metadata.Resource(resource.GVR()).Namespace(namespace).Delete(ctx, name, metav1.DeleteOptions{Preconditions: &preconditions})
+}
+
+func (c *Client) send(ctx context.Context, write Write) (metav1.Object, error) {
+	object, name, method, contentType := write.Object, write.Object.GetName(), http.MethodPatch, string(types.ApplyYAMLPatchType)
+	switch write.Verb {
+	case Create:
+		name, method, contentType = "", http.MethodPost, runtime.ContentTypeJSON
+	case Update:
+		method, contentType = http.MethodPut, runtime.ContentTypeJSON
+	case ApplyNew:
+		object = WithOwnMetadata(object)
+		object.SetResourceVersion(impossibleVersion)
+	}
+	body, err := json.Marshal(object.Object)
+	if err != nil {
+		return nil, err
+	}
+	request := Address(c.terse.Verb(method), write.Resource, object.GetNamespace(), name).Param("fieldManager", write.Manager).
+		SetHeader("Content-Type", contentType).SetHeader("Accept", metadataReply).Body(body)
+	if method == http.MethodPatch {
+		request = request.Param("force", "true")
+	}
+	if write.DryRun {
+		request = request.Param("dryRun", metav1.DryRunAll)
+	}
+	stored := &metav1.PartialObjectMetadata{}
+	if err := request.Do(ctx).Into(stored); err != nil {
+		return nil, err
+	}
+	return stored, nil
+}
+
+func (c *Client) collection(query Query, options metav1.ListOptions) *rest.Request {
+	options = query.narrow(options)
+	return Address(c.rest.Get(), query.Resource, query.Namespace, "").SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
+}
+
+// listBodies also returns the bytes of the reply.
+func (c *Client) listBodies(ctx context.Context, query Query, options metav1.ListOptions) (runtime.Object, int, error) {
+	result := c.collection(query, options).Do(ctx)
+	if err := result.Error(); err != nil {
+		return nil, 0, err
+	}
+	text, _ := result.Raw()
+	var page struct {
+		Metadata metav1.ListMeta  `json:"metadata"`
+		Items    []map[string]any `json:"items"`
+	}
+	if err := utiljson.Unmarshal(text, &page); err != nil {
+		return nil, 0, err
+	}
+	list := &metav1.List{ListMeta: page.Metadata, Items: make([]runtime.RawExtension, len(page.Items))}
+	for i, item := range page.Items {
+		object := &unstructured.Unstructured{Object: item}
+		object.SetGroupVersionKind(query.Resource.GVK()) // The items of built-in kinds lack it.
+		list.Items[i].Object = object
+	}
+	return list, len(text), nil
+}
+
+func (c *Client) watchBodies(ctx context.Context, query Query, options metav1.ListOptions) (watch.Interface, error) {
+	options.Watch = true
+	stream, err := c.collection(query, options).Stream(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return watch.NewStreamWatcher(eventDecoder{stream, kjson.NewDecoderCaseSensitivePreserveInts(stream)}, apierrors.NewClientErrorReporter(http.StatusInternalServerError, http.MethodGet, "ClientWatchDecoding")), nil
+}
+
+type eventDecoder struct {
+	stream  io.Closer
+	decoder kjson.Decoder
+}
+
+func (d eventDecoder) Decode() (watch.EventType, runtime.Object, error) {
+	var event struct {
+		Type   watch.EventType `json:"type"`
+		Object map[string]any  `json:"object"`
+	}
+	if err := d.decoder.Decode(&event); err != nil {
+		return "", nil, err
+	}
+	return event.Type, &unstructured.Unstructured{Object: event.Object}, nil
+}
+
+func (d eventDecoder) Close() { _ = d.stream.Close() }
