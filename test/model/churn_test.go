@@ -35,8 +35,8 @@ type footprint struct {
 	goroutines int
 	// feeds is its own count of what it follows, and watches the proxy's.
 	feeds, watches int
-	// ownSeries and kyvernoSeries count the series that name a policy, in each set of metrics.
-	ownSeries, kyvernoSeries int
+	// policySeries counts the series of its metrics that name a policy.
+	policySeries int
 	// heap is in bytes, after a collection.
 	heap int
 }
@@ -87,9 +87,9 @@ func TestChurnLeaksNothing(t *testing.T) {
 			if after, err = s.restingFootprint(ctx); err != nil {
 				return err
 			}
-			if !long {
-				// These have to outlive a policy until its deletion has been scraped.
-				after.kyvernoSeries = before.kyvernoSeries
+			// Series outlive their policy until its deletion has been scraped. A short run does not wait.
+			if long && after.policySeries > 0 {
+				return fmt.Errorf("%d series name policies that have gone", after.policySeries)
 			}
 			return after.checkWithin(before)
 		}))
@@ -115,8 +115,9 @@ func testLeakIsNoticed(t *testing.T, s *stage) {
 	leaking, err := s.restingFootprint(ctx)
 
 	require.NoError(t, err)
+	assert.Positive(t, leaking.policySeries)
 	leaking.heap += 2 * heapSlack // Nothing outside the controller can make it hold that much.
-	for _, what := range []string{"goroutines", "feeds", "watches", "own series", "Kyverno's series", "heap"} {
+	for _, what := range []string{"goroutines", "feeds", "watches", "heap"} {
 		assert.ErrorContains(t, leaking.checkWithin(before), what)
 	}
 }
@@ -131,8 +132,6 @@ func (f footprint) checkWithin(before footprint) error {
 	check("goroutines", f.goroutines, before.goroutines, goroutineSlack)
 	check("feeds", f.feeds, before.feeds, 0)
 	check("watches", f.watches, before.watches, 0)
-	check("own series", f.ownSeries, before.ownSeries, 0)
-	check("Kyverno's series", f.kyvernoSeries, before.kyvernoSeries, 0)
 	check("heap", f.heap, before.heap, heapSlack)
 	return errors.Join(errs...)
 }
@@ -157,7 +156,7 @@ func (s *stage) restingFootprint(ctx context.Context) (footprint, error) {
 			}
 		}
 		f.goroutines, f.feeds = max(f.goroutines, int(metrics.Sum("go_goroutines"))), max(f.feeds, int(metrics.Sum("understudy_watches")))
-		f.watches, f.ownSeries, f.kyvernoSeries = max(f.watches, watches), series["policy"], series["policy_name"]
+		f.watches, f.policySeries = max(f.watches, watches), series["policy"]+series["policy_name"]
 	}
 	profile, err := harness.Fetch(ctx, s.controller.ProfileURL+"/debug/pprof/heap?gc=1&debug=1")
 	if err != nil {
