@@ -32,20 +32,24 @@ func (m *model) policyCreated(p, t int, e event) {
 	u.cause()
 	for i := range u.targets {
 		c := &u.targets[i]
-		if !r.sync || c.held == "" && !u.stirred {
+		if !r.sync || c.held == absent && !u.stirred {
 			continue
 		}
 		if c.stranded = r.keeps(); !m.wanted(p, t, i) {
 			c.doom(e.from)
 		}
 		switch {
-		case m.wanted(p, t, i) && c.held != "" && c.doomed.IsZero():
+		case m.wanted(p, t, i) && c.held != absent && c.doomed.IsZero():
 			m.fire(p, t, inherited)
 		case m.live(p, t):
 			m.fire(p, t, maybe)
 		}
 	}
-	switch {
+	switch matched := slices.ContainsFunc(m.triggers[t], func(s state) bool { return s.on }); {
+	case !m.live(p, t) && r.existing && matched:
+		// The controller may not know yet that the trigger no longer matches.
+		m.fire(p, t, maybe)
+		u.lapse(e, r.sync)
 	case !m.live(p, t):
 	case r.existing:
 		m.fire(p, t, yes)
@@ -63,8 +67,13 @@ func (m *model) triggerChanged(p, t int, e event) {
 	case !now.on:
 		u.lapse(e, r.sync && before.on)
 		return
-	case e.verb == createTrigger, r.overwrites() && (!before.on || e.verb == editTrigger && r.method == data):
-		u.cause()
+	}
+	changes := e.verb == createTrigger || r.overwrites() && (!before.on || e.verb == editTrigger && r.method == data)
+	for i := range u.targets {
+		// Any update can be the one that first calls for a target.
+		if c := &u.targets[i]; changes || c.held == absent && u.served < inherited && c.owed < yes {
+			c.causes++
+		}
 	}
 	if !m.policies[p].now().exists {
 		// The controller may not know yet that the policy has gone.
@@ -74,7 +83,7 @@ func (m *model) triggerChanged(p, t int, e event) {
 	}
 	// Without a request, an update that is missed is made up for only if it left something to see: a
 	// trigger that matches, did not before, and has no targets.
-	held := slices.ContainsFunc(u.targets, func(c target) bool { return c.held != "" })
+	held := slices.ContainsFunc(u.targets, func(c target) bool { return c.held != absent })
 	unseen := !m.beside && m.disturbed && states[0].created == now.created && (states[0].on || held && !r.sync)
 	switch {
 	case r.sync && r.existing:
@@ -96,9 +105,8 @@ func (m *model) sourceChanged(p, t int, e event) {
 		}
 	case !r.takes(states[len(states)-2]):
 	case r.sync:
-		if m.policies[p].existed() && (c.held != "" || u.stirred) {
-			c.doom(e.from)
-		}
+		// That goes for a copy that is yet to be made from a cache, too.
+		c.doom(e.from)
 		u.loseEvidence()
 	case r.method == cloneList:
 		// A missing source is waited for, but a list is taken as it is.
@@ -117,7 +125,7 @@ func (m *model) targetChanged(p, t int, e event) {
 		return
 	}
 	// A run that was asked for earlier may have come before this.
-	c.held, c.owed = "", min(c.owed, maybe)
+	c.held, c.owed = absent, min(c.owed, maybe)
 	if requested := m.beside && !r.cel && e.verb == deleteTarget; m.disturbed && !requested {
 		u.loseEvidence()
 	}
@@ -153,7 +161,7 @@ func (u *unit) lapse(e event, deletes bool) {
 	for i := range u.targets {
 		c := &u.targets[i]
 		c.owed = min(c.owed, maybe)
-		if deletes && (c.held != "" || u.stirred) {
+		if deletes && (c.held != absent || u.stirred) {
 			c.doom(e.from)
 		}
 	}

@@ -173,7 +173,7 @@ func (m *model) restored() {
 			c.doomed, c.owed = time.Time{}, no
 			// The policy, the trigger and the source each have a new UID.
 			c.causes = 3
-			if r.sync && c.held != "" && m.wanted(p, t, i) {
+			if r.sync && c.held != absent && m.wanted(p, t, i) {
 				u.served = inherited
 			}
 		}

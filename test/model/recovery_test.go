@@ -141,9 +141,25 @@ func TestRecovery(t *testing.T) {
 				show(c.after)
 			})
 		}
+		t.Run("targets tampered with while it is down", func(t *testing.T) { testTampering(t, settled(t, s, everyday(len(cases)+2))) })
 		t.Run(restoreName, func(t *testing.T) { testRestore(t, settled(t, s, everyday(len(cases)))) })
 		t.Run("CRD of the triggers removed", func(t *testing.T) { testTriggerKindRemoved(t, settled(t, s, everyday(len(cases)+1))) })
 	})
+}
+
+// testTampering changes targets alone, so that nothing but looking at them shows the need for repair.
+func testTampering(t *testing.T, b *batch) {
+	ctx := t.Context()
+	b.begin("round 2", true)
+	b.stage.controller.Kill()
+
+	require.NoError(t, b.players[0].play(ctx, []step{
+		{verb: editTarget, policy: 0, trigger: 0}, {verb: deleteTarget, policy: 0, trigger: 1},
+		{verb: editTarget, policy: 1, trigger: 0}, {verb: rekeyTarget, policy: 1, trigger: 1},
+	}, 0))
+	require.NoError(t, b.stage.start(ctx))
+
+	require.NoError(t, b.finish(ctx))
 }
 
 // testRestore brings the targets back first, when each of them looks abandoned. Later changes show
