@@ -50,6 +50,7 @@ func control(ctx context.Context, options *controllerOptions, log *zap.Logger) e
 			log.Info("Go's memory limit is not set from the container's", zap.Error(err))
 		}
 	}
+	go paceCollector(ctx)
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = options.kubeconfig
 	base, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil).ClientConfig()

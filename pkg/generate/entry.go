@@ -14,6 +14,7 @@ import (
 	"github.com/understudy/understudy/pkg/api"
 	"github.com/understudy/understudy/pkg/catalog"
 	"github.com/understudy/understudy/pkg/cluster"
+	"github.com/understudy/understudy/pkg/policy"
 	"github.com/understudy/understudy/pkg/work"
 )
 
@@ -165,6 +166,11 @@ func hashMarks(labels map[string]string) (sum uint64) {
 }
 
 func (e *entry) gone() bool { return e.goneAt != 0 }
+
+// repairable is whether a rule can render the target again from the live trigger and the record.
+func (e *entry) repairable(reads policy.Reads) bool {
+	return e.trust >= restored && !e.record.Once && !e.record.Request.Lacks(reads)
+}
 
 // labelledFor is whether an inherited object's labels name the rule.
 func (e *entry) labelledFor(rule *catalog.Rule) bool {

@@ -3,6 +3,7 @@ package generate
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -112,6 +113,11 @@ func (g *Reconciler) Holds(unit work.Unit, trigger types.UID) bool {
 	_, rule := g.Catalog.Rule(unit.Rule)
 	_, stands := g.stand(unit)
 	return stands || len(g.ledger.of(unit, rule, trigger)) > 0
+}
+
+// Repairs is whether a unit has a target from whose record it can be rendered again.
+func (g *Reconciler) Repairs(unit work.Unit, rule *catalog.Rule) bool {
+	return slices.ContainsFunc(g.ledger.of(unit, nil, ""), func(e *entry) bool { return e.repairable(rule.Reads) })
 }
 
 // MayHold is Holds for a trigger that has not been read yet.

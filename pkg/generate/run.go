@@ -117,10 +117,7 @@ func (r *run) reconcile(ctx context.Context) (err error) {
 	return err
 }
 
-// repairable is whether a target can be rendered again from the live trigger and its record.
-func (r *run) repairable(e *entry) bool {
-	return e.trust >= restored && !e.record.Once && !e.record.Request.Lacks(r.reads)
-}
+func (r *run) repairable(e *entry) bool { return e.repairable(r.reads) }
 
 // fires is whether the job's firing has to be rendered. One that stands in for a request does not
 // displace the request that synchronized targets were made for.

@@ -182,12 +182,17 @@ func (p *placement) tagSource(ctx context.Context) {
 	}
 	labels := source.GetLabels()
 	_, tagged := labels[api.CloneSourceLabel]
+	if _, generated := labels[api.PolicyNameLabel]; tagged || generated {
+		return
+	}
 	key := string(source.GetUID()) + source.GetResourceVersion()
 	p.Reconciler.mu.Lock()
 	_, tried := p.tagged.Get(key)
-	p.tagged.Set(key, true, time.Hour)
+	if !tried {
+		p.tagged.Set(key, true, time.Hour)
+	}
 	p.Reconciler.mu.Unlock()
-	if _, generated := labels[api.PolicyNameLabel]; tagged || tried || generated {
+	if tried {
 		return
 	}
 	object := cluster.WithOwnMetadata(source)

@@ -34,9 +34,10 @@ type lane struct {
 }
 
 type waiter[K comparable] struct {
-	key   K
-	lane  *lane
-	since time.Time
+	key  K
+	lane *lane
+	// since is in Unix milliseconds, which saves a size class on each of many keys.
+	since int64
 }
 
 // lanes is the workqueue.Queue behind a Queue: one first-in, first-out lane for each group and
@@ -81,7 +82,7 @@ func (l *lanes[K]) promote(key K) (moved bool) {
 	return true
 }
 
-func (l *lanes[K]) place(key K, priority Priority, since time.Time) {
+func (l *lanes[K]) place(key K, priority Priority, since int64) {
 	name := laneKey{l.group(key), priority}
 	target := l.lanes[name]
 	if target == nil {
@@ -107,7 +108,7 @@ func (l *lanes[K]) Push(key K) {
 		priority = Live
 		delete(l.promoted, key)
 	}
-	l.place(key, priority, time.Now())
+	l.place(key, priority, time.Now().UnixMilli())
 }
 
 // Len is 1 if a key may start, and 0 otherwise.
@@ -188,7 +189,7 @@ func (l *lanes[K]) backlog() (total Backlog, groups map[string]Backlog, running 
 	groups = map[string]Backlog{}
 	for name, c := range l.lanes {
 		if front := c.waiting.Front(); front != nil {
-			since, group := front.Value.(waiter[K]).since, groups[name.group]
+			since, group := time.UnixMilli(front.Value.(waiter[K]).since), groups[name.group]
 			total.add(c.waiting.Len(), since)
 			group.add(c.waiting.Len(), since)
 			groups[name.group] = group

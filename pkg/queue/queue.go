@@ -27,14 +27,14 @@ const (
 	maxProbes     = 20
 	// reviveInterval keeps a group in which some keys recover from retrying the others without pause.
 	reviveInterval = 5 * time.Second
-	// spareWorkers serve the lanes' reserved places.
-	spareWorkers = 64
 )
 
 // Config describes a Queue.
 type Config[K comparable] struct {
 	Name    string
 	Workers int
+	// Spare workers serve the groups that find the others all taken.
+	Spare int
 	// Group names the keys that share a fate, such as those of one rule.
 	Group func(K) string
 	// Handle works on one key. It is never called twice at once for the same key.
@@ -145,7 +145,7 @@ func (q *Queue[K]) Idle() (idle bool, activity uint64) {
 // Run works until ctx ends, and returns when every worker has stopped.
 func (q *Queue[K]) Run(ctx context.Context) {
 	var workers sync.WaitGroup
-	for range q.config.Workers + spareWorkers {
+	for range q.config.Workers + q.config.Spare {
 		workers.Go(func() {
 			for ctx.Err() == nil && q.work(ctx) { //nolint:revive // The condition is the work.
 			}

@@ -24,7 +24,7 @@ var errBroken = errors.New("broken")
 // Keys are "group/name". The clock is synctest's, so no test waits for real.
 func newQueue(workers int, handle func(context.Context, string) error) *Queue[string] {
 	group := func(key string) string { return strings.Split(key, "/")[0] }
-	return New(Config[string]{Name: "test", Workers: workers, Group: group, Handle: handle}, zap.NewNop(), metrics.New(""))
+	return New(Config[string]{Name: "test", Workers: workers, Spare: 16, Group: group, Handle: handle}, zap.NewNop(), metrics.New(""))
 }
 
 func start(t *testing.T, q *Queue[string]) {

@@ -108,7 +108,7 @@ func (f *feed) pass(objects []*cluster.Object) {
 	}
 	for _, object := range objects {
 		// What changes from here on fires the rule by itself. Twice would be once too many for a mutation.
-		if object.DeletionTimestamp == nil && (rule.Mutate == nil || !f.missed(object) || !rule.Match.FiresOn(f.operationFor(object))) {
+		if object.DeletionTimestamp == nil && !f.repairs(object) && (rule.Mutate == nil || !f.missed(object) || !rule.Match.FiresOn(f.operationFor(object))) {
 			f.Runner.Fire(f.unit(object), f.existing(rule, name), queue.Bulk)
 		}
 	}
@@ -116,6 +116,11 @@ func (f *feed) pass(objects []*cluster.Object) {
 		progress.Passed = rule.Policy.Meta.Generation
 		f.stored.Progress[name] = progress
 	}
+}
+
+// repairs is whether a trigger needs no firing, because the repair that its targets get does the same.
+func (f *feed) repairs(object *cluster.Object) bool {
+	return synchronized(f.rule) && f.Generate.Repairs(f.unit(object), f.rule)
 }
 
 // mark is the moment up to which changes have fired the rule. A synchronized rule can safely go over
@@ -147,7 +152,7 @@ func (f *feed) catchUp(objects []*cluster.Object) {
 	var latest cluster.Moment
 	for _, object := range objects {
 		unit := f.unit(object)
-		if object.DeletionTimestamp != nil {
+		if object.DeletionTimestamp != nil || f.repairs(object) {
 			continue
 		}
 		if !f.missed(object) {

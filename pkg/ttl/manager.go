@@ -70,7 +70,7 @@ type expiry struct {
 func NewManager(ctx context.Context, config ManagerConfig, log *zap.Logger, m *metrics.Metrics) *Manager {
 	manager := &Manager{config: config, ctx: ctx, metrics: m, watches: map[schema.GroupKind]*watch{}}
 	manager.Queue = queue.New(queue.Config[cluster.Ref]{
-		Name: "ttl", Workers: config.Workers, Once: config.Once, Handle: manager.expire,
+		Name: "ttl", Workers: config.Workers, Spare: config.Workers / 2, Once: config.Once, Handle: manager.expire,
 		Group: func(ref cluster.Ref) string { return ref.Kind().String() },
 	}, log, m)
 	return manager

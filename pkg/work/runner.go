@@ -74,7 +74,7 @@ type Runner struct {
 func NewRunner(config Config, log *zap.Logger, m *metrics.Metrics) *Runner {
 	r := &Runner{config: config, log: log, chains: cache.NewExpiring(), firings: map[Unit][]*Firing{}}
 	r.Queue = queue.New(queue.Config[Unit]{
-		Name: "work", Workers: config.Workers, Once: config.Once, Handle: r.handle,
+		Name: "work", Workers: config.Workers, Spare: 2 * config.Workers, Once: config.Once, Handle: r.handle,
 		Group: func(unit Unit) string { return unit.Rule.Value().String() },
 	}, log, m)
 	return r
@@ -85,7 +85,9 @@ func (r *Runner) handle(ctx context.Context, unit Unit) error {
 	r.mu.Lock()
 	firings := slices.Clone(r.firings[unit])
 	for _, firing := range firings {
-		firing.running = true
+		if firing.running = true; firing.Done == nil {
+			firing.Done = &sync.Map{}
+		}
 	}
 	r.mu.Unlock()
 	defer func() {
@@ -219,7 +221,7 @@ func (r *Runner) loops(unit Unit, firing *Firing) bool {
 	}
 	if firing.link == 0 {
 		previous, _ := r.chains.Get(unit)
-		length, _ := previous.(int)
+		length, _ := previous.(int32)
 		firing.link = length + 1
 		r.chains.Set(unit, firing.link, chainPause)
 	}

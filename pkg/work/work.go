@@ -29,7 +29,6 @@ type Unit struct {
 // Firing is one reason to run a rule for a trigger, which it may not have served before. A unit that
 // is queued without one only has its existing targets put right.
 type Firing struct {
-	Occasion policy.Occasion
 	// Request is nil unless a request is known, or is being stood in for.
 	Request *policy.Request
 	// Claim is set if the request was seen at admission, so that it may never have been stored.
@@ -38,6 +37,15 @@ type Firing struct {
 	Payload *unstructured.Unstructured
 	// Subresource is what the request addressed, if not the object itself.
 	Subresource string
+	// At is when the controller learned of it.
+	At time.Time
+	// Report hears of every try but those that only wait. It may be nil.
+	Report func(Result)
+	// Done has the targets that earlier tries have seen to, so that none is done twice. It is made when
+	// the firing first runs.
+	Done *sync.Map
+
+	Occasion policy.Occasion
 	// CatchUp stands in for requests that were missed. It does no more than repair a unit that has
 	// targets, and tries UPDATE if the rule does not take Request's operation.
 	CatchUp bool
@@ -53,20 +61,14 @@ type Firing struct {
 	// Owed means that nothing in the cluster would bring the firing back after a restart, so that it has
 	// to be stored as a debt.
 	Owed bool
-	// Done has the objects that earlier tries have mutated, so that none is patched twice.
-	Done sync.Map
-	// At is when the controller learned of it.
-	At time.Time
-	// Report hears of every try but those that only wait. It may be nil.
-	Report func(Result)
 
 	// withdrawn and running are guarded by the Runner's lock, as is Owed once the firing is queued.
 	withdrawn, running bool
 	// refusals counts the looks that found the claimed request not stored, until one confirms it.
-	refusals  int
 	confirmed bool
+	refusals  int16
 	// link is the firing's place in a chain of Own ones.
-	link int
+	link int32
 }
 
 // Claim says how to tell that a request was stored.
