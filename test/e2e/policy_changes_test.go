@@ -137,9 +137,7 @@ func TestSwitchingSynchronizationOffLeavesTargetsAlone(t *testing.T) {
 
 func TestEveryTargetIsThereAfterAPolicyIsRemadeTwentyTimes(t *testing.T) {
 	bothFamilies(t, func(s *scene) {
-		// On a busy machine a policy can stay away for long enough to lose its targets, and then only
-		// generateExisting brings them back.
-		policy := s.mirror(synchronized, forExisting)
+		policy := s.mirror(synchronized)
 		_, a := s.mirrored("a")
 		_, b := s.mirrored("b")
 		saved := policy.get()
