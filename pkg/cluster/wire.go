@@ -39,10 +39,10 @@ func Address(request *rest.Request, resource world.Resource, namespace, name str
 	return request
 }
 
-// Bookkeep writes one of the controller's own records: its state, a status, an event or a report. Unlike
-// Write, it is not recorded in a dry run, which starts nothing that calls it.
+// Bookkeep writes one of the controller's own records: its state, a status, an event or a report.
+// A dry run starts nothing that calls it.
 func (c *Client) Bookkeep(ctx context.Context, verb Verb, resource world.Resource, object *unstructured.Unstructured) (metav1.Object, error) {
-	return c.send(ctx, Write{Verb: verb, Resource: resource, Object: object, Manager: api.Manager})
+	return c.Write(ctx, Write{Verb: verb, Resource: resource, Object: object, Manager: api.Manager})
 }
 
 // Discard deletes one of the controller's own records.

@@ -2,6 +2,7 @@ package generate
 
 import (
 	"context"
+	"strings"
 
 	"github.com/understudy/understudy/pkg/api"
 	"github.com/understudy/understudy/pkg/catalog"
@@ -90,6 +91,10 @@ func (p *placement) intact(wanted map[string]any) bool {
 		return p.known.check == verified
 	}
 	shares := sharesOf(p.known.fields)
+	// Kubernetes' own kinds have schemas, and many have atomic selectors that are not worth a read.
+	if group := p.resource.Group; strings.Contains(group, ".") && !strings.HasSuffix(group, ".k8s.io") && shares.ours.hollow(wanted) {
+		return false
+	}
 	return !shares.ours.atomic() && shares.strays[stringData] == nil && shares.ours.covers(wanted) && (p.rule.ServerSideApply || shares.strays.within(wanted))
 }
 

@@ -157,6 +157,21 @@ func (s fieldSet) covers(value any) bool {
 	return true
 }
 
+// hollow is whether the set has a map of the value as a whole, and none of its fields. That is how it
+// has an atomic map, but also one with no schema whose fields have all been taken or removed.
+func (s fieldSet) hollow(value any) bool {
+	fields, isMap := value.(map[string]any)
+	if isMap && s != nil && s.atomic() {
+		return !holdsNothing(value)
+	}
+	for name, child := range fields {
+		if s["f:"+name].hollow(child) {
+			return true
+		}
+	}
+	return false
+}
+
 // within is whether the value has every field of the set.
 func (s fieldSet) within(value any) bool {
 	fields, _ := value.(map[string]any)

@@ -62,3 +62,9 @@ func TestARolledValueIsKeptUnlessItWasTamperedWith(t *testing.T) {
 	assert.Equal(t, value(t, `{"data":{"user":"new","password":"roll-1","token":"roll-2"}}`),
 		keepRolled(wanted, probe, live, union(`{"f:data":{"f:user":{},"f:password":{}}}`)))
 }
+
+func TestAMapWhoseFieldsHaveAllGoneIsDoubted(t *testing.T) {
+	wanted := value(t, `{"spec":{"data":{"value":"a"},"empty":{}}}`)
+	assert.True(t, union(`{"f:spec":{"f:data":{},"f:empty":{}}}`).hollow(wanted))
+	assert.False(t, union(`{"f:spec":{"f:data":{".":{},"f:value":{}},"f:empty":{}}}`).hollow(wanted))
+}

@@ -150,7 +150,9 @@ func (m *Manager) Refresh(ctx context.Context) (waiting bool) {
 	m.mu.RLock()
 	var dormant []catalog.RuleName
 	for name := range m.dormant {
-		dormant = append(dormant, name)
+		if m.Catalog.Policy(name.Policy) == nil {
+			dormant = append(dormant, name)
+		}
 	}
 	m.mu.RUnlock()
 	for _, name := range dormant {
