@@ -75,7 +75,7 @@ func (p *proxy) eachWatch(visit func(*watch)) {
 // cut ends a watch cleanly. The caller holds the proxy's lock.
 func (p *proxy) cut(w *watch) {
 	p.broken[w.key] = time.Now()
-	go w.upstream.Close()
+	go func() { _ = w.upstream.Close() }() // Its reader sees the end.
 }
 
 // stir makes the silence begin again.
