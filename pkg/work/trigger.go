@@ -88,7 +88,7 @@ func (r *Runner) establish(ctx context.Context, job *Job) (moot bool, err error)
 
 func (r *Runner) cached(ctx context.Context, job *Job, body bool) *cluster.Object {
 	cache := r.Cache(job.Unit)
-	if cache == nil || job.Fresh || !cache.Await(ctx, syncWait) {
+	if cache == nil || job.Fresh || !cache.Await(ctx, syncWait) || cache.Feed().Err() != nil {
 		return nil
 	}
 	object := cache.Get(job.Unit.Trigger.Namespace, job.Unit.Trigger.Name)

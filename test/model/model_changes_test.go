@@ -30,6 +30,9 @@ func (m *model) policyChanged(p, t int, e event) {
 func (m *model) policyCreated(p, t int, e event) {
 	r, u := m.rules[p], &m.units[p][t]
 	u.cause()
+	if m.disturbed && r.overwrites() {
+		m.replayStale(p, t, e)
+	}
 	for i := range u.targets {
 		c := &u.targets[i]
 		if !r.sync || c.held == absent && !u.stirred {
@@ -55,6 +58,23 @@ func (m *model) policyCreated(p, t int, e event) {
 		m.fire(p, t, yes)
 	case u.formerly, m.orderIsLost(m.triggers[t].now().written, e):
 		m.fire(p, t, maybe)
+	}
+}
+
+// replayStale takes in that a controller whose watch lags meets a new policy first, and only then the
+// changes that the trigger has had in this round.
+func (m *model) replayStale(p, t int, e event) {
+	r, u, states := m.rules[p], &m.units[p][t], m.triggers[t]
+	for i, before := range states[:len(states)-1] {
+		if !before.on {
+			continue
+		}
+		u.cause()
+		for target := range u.targets {
+			if r.sync && !states[i+1].on {
+				u.targets[target].doom(e.from)
+			}
+		}
 	}
 }
 
