@@ -61,6 +61,9 @@ type Catalog struct {
 	// covering caches the exceptions of each policy.
 	covering map[ID][]policy.Exception
 
+	// exceptionFeeds has one for each API group. It is complete before any policy is read.
+	exceptionFeeds map[string]*cluster.Feed
+
 	reads     singleflight.Group
 	confirmed *cache.Expiring
 }
@@ -68,7 +71,7 @@ type Catalog struct {
 // New makes an empty catalog.
 func New(config Config, client *cluster.Client, log *zap.Logger) *Catalog {
 	return &Catalog{
-		config: config, client: client, log: log, confirmed: cache.NewExpiring(),
+		config: config, client: client, log: log, confirmed: cache.NewExpiring(), exceptionFeeds: map[string]*cluster.Feed{},
 		policies: map[ID]*Policy{}, exceptions: map[exceptionID]policy.Exception{}, covering: map[ID][]policy.Exception{},
 	}
 }

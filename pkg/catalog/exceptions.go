@@ -67,6 +67,7 @@ func (c *Catalog) startExceptions(ctx context.Context) error {
 				c.observeException(ctx, kind, key, object)
 			}
 		})
+		c.exceptionFeeds[kind.Group] = feed
 		<-feed.Settled()
 		if err := wait.PollUntilContextCancel(ctx, cluster.RetryInterval, true, func(context.Context) (bool, error) {
 			err := feed.Err()
@@ -121,8 +122,12 @@ func (c *Catalog) announceExceptions(changed ...policy.Exception) {
 }
 
 // Exceptions lists, in a stable order, the exceptions that name a policy. It is an error if one of
-// them is broken: nobody can then tell what it was meant to spare.
+// them is broken, or if they may not be read: nobody can then tell what they were meant to spare.
 func (c *Catalog) Exceptions(id ID) ([]policy.Exception, error) {
+	kind, _ := KindNamed(id.Kind)
+	if feed := c.exceptionFeeds[kind.Group]; feed != nil && apierrors.IsForbidden(feed.Err()) && c.client.Served().Has(feed.Kind()) {
+		return nil, fmt.Errorf("reading PolicyExceptions: %w", feed.Err())
+	}
 	c.mu.RLock()
 	covering, found := c.covering[id]
 	found = found || len(c.exceptions) == 0

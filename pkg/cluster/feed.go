@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
@@ -100,6 +101,9 @@ func (c *Client) start(ctx context.Context, f *Feed) *Feed {
 
 // Settled is closed once the first list has ended, well or badly.
 func (f *Feed) Settled() <-chan struct{} { return f.settled }
+
+// Kind is what the feed follows.
+func (f *Feed) Kind() schema.GroupVersionKind { return f.query.Resource.GVK() }
 
 // Watching is whether changes reach the sink as they happen.
 func (f *Feed) Watching() bool { return f.current().watching }

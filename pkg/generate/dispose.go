@@ -106,7 +106,7 @@ func (r *run) unwanted(ctx context.Context, e *entry) error {
 		return r.holding(e, func() error { return r.release(ctx, r.job, e, renamed) })
 	case !r.rule.Synchronize || !r.repairable(e):
 		return restate()
-	case p == nil || !p.complete || r.reader.Failure() != nil:
+	case p == nil || !p.complete || r.reader.Failure() != nil || p.Verdict == policy.Unmatched && r.kindIsUnknown():
 		return nil
 	case p.Verdict == policy.Excepted:
 		// Once the trigger has gone, nothing can tell that it was exempt.
@@ -126,6 +126,14 @@ func (r *run) unwanted(ctx context.Context, e *entry) error {
 		return r.remove(ctx, r.job, e, "its source was deleted")
 	}
 	return r.remove(ctx, r.job, e, "the rule no longer calls for it")
+}
+
+// kindIsUnknown is whether the rule may name the trigger's kind in a version that is no longer served.
+func (r *run) kindIsUnknown() bool {
+	served := r.Client.Served()
+	_, missing := r.job.Rule.TriggerResources(served)
+	_, found := r.job.Rule.TriggerResource(served, r.job.Unit.Trigger.Kind())
+	return missing != nil && !found
 }
 
 // holding runs a change to a target, unless that has changed hands or been replaced in the meantime.

@@ -50,7 +50,8 @@ type Reconciler struct {
 	// removed has the rules that have gone while this process watched.
 	removed *cache.Expiring
 
-	mu       sync.Mutex
+	// memory guards standing, and makes a look at tagged one step with the mark that follows.
+	memory   sync.Mutex
 	standing map[work.Unit]standing
 }
 
@@ -152,15 +153,19 @@ func (g *Reconciler) Served(rule catalog.RuleID, trigger types.UID) (cluster.Ref
 
 // Revisit queues every unit of a policy that has something to repair.
 func (g *Reconciler) Revisit(id catalog.ID) {
-	for _, unit := range append(g.ledger.units(id), g.standingUnits(id)...) {
+	for _, unit := range g.units(id) {
 		g.Runner.Add(unit, queue.Bulk)
 	}
+}
+
+func (g *Reconciler) units(id catalog.ID) []work.Unit {
+	return append(g.ledger.units(id), g.standingUnits(id)...)
 }
 
 // RevisitKind is Revisit for one rule's triggers of one kind.
 func (g *Reconciler) RevisitKind(rule catalog.RuleID, kind schema.GroupKind) {
 	id := rule.Value().Policy
-	for _, unit := range append(g.ledger.units(id), g.standingUnits(id)...) {
+	for _, unit := range g.units(id) {
 		if unit.Rule == rule && unit.Trigger.Kind() == kind {
 			g.Runner.Add(unit, queue.Bulk)
 		}

@@ -19,15 +19,15 @@ type standing struct {
 }
 
 func (g *Reconciler) stand(unit work.Unit) (standing, bool) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
+	g.memory.Lock()
+	defer g.memory.Unlock()
 	s, found := g.standing[unit]
 	return s, found
 }
 
 func (g *Reconciler) setStanding(unit work.Unit, s *standing) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
+	g.memory.Lock()
+	defer g.memory.Unlock()
 	if s == nil {
 		delete(g.standing, unit)
 	} else {
@@ -36,8 +36,8 @@ func (g *Reconciler) setStanding(unit work.Unit, s *standing) {
 }
 
 func (g *Reconciler) standingUnits(id catalog.ID) []work.Unit {
-	g.mu.Lock()
-	defer g.mu.Unlock()
+	g.memory.Lock()
+	defer g.memory.Unlock()
 	var units []work.Unit
 	for unit := range g.standing {
 		if unit.Rule.Value().Policy == id {
@@ -49,8 +49,8 @@ func (g *Reconciler) standingUnits(id catalog.ID) []work.Unit {
 
 // Owe adds the standing units to the state, and forgets those whose rule has not returned in time.
 func (g *Reconciler) Owe(snapshot *state.Snapshot) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
+	g.memory.Lock()
+	defer g.memory.Unlock()
 	for unit, s := range g.standing {
 		_, rule := g.Catalog.Rule(unit.Rule)
 		switch {

@@ -186,12 +186,12 @@ func (p *placement) tagSource(ctx context.Context) {
 		return
 	}
 	key := string(source.GetUID()) + source.GetResourceVersion()
-	p.Reconciler.mu.Lock()
+	p.memory.Lock()
 	_, tried := p.tagged.Get(key)
 	if !tried {
 		p.tagged.Set(key, true, time.Hour)
 	}
-	p.Reconciler.mu.Unlock()
+	p.memory.Unlock()
 	if tried {
 		return
 	}

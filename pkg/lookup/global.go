@@ -162,6 +162,9 @@ func (r *Reader) callFor(ctx context.Context, call api.APICall) (any, error) {
 	if call.Service == nil {
 		return r.Call(ctx, method, call.URLPath, body)
 	}
+	if r.options.Namespace != "" {
+		return nil, fmt.Errorf("calling a service: %w", world.ErrConfined)
+	}
 	request := world.HTTPRequest{Method: method, URL: call.Service.URL, Header: http.Header{}, Body: body, CABundle: call.Service.CABundle, Authenticate: true}
 	for _, header := range call.Service.Headers {
 		request.Header.Add(header.Key, header.Value)

@@ -10,9 +10,12 @@ import (
 	"strconv"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/understudy/understudy/pkg/work"
 )
 
 const (
@@ -53,7 +56,8 @@ func (r *Reader) SawSecret() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, secret := range r.secrets {
-		if secret.Object["data"] != nil || secret.Object["stringData"] != nil {
+		// kubectl's annotation holds the values too.
+		if secret.Object["data"] != nil || secret.Object["stringData"] != nil || secret.GetAnnotations()[corev1.LastAppliedConfigAnnotation] != "" {
 			return true
 		}
 	}
@@ -87,6 +91,9 @@ func (r *Reader) Hide(text string) string {
 func (r *Reader) Redact(err error) error {
 	if err == nil || !r.SawSecret() {
 		return err
+	}
+	if work.IsNotice(err) {
+		return work.Notice(r.Redact(errors.Unwrap(err)))
 	}
 	text := err.Error()
 	var status *apierrors.StatusError

@@ -71,7 +71,7 @@ func (o *outbox) add(urgent bool, send func(context.Context) error) {
 
 func (o *outbox) drop() {
 	o.reporter.metrics.Dropped.WithLabelValues(o.what).Inc()
-	if o.what == "event" {
+	if o == o.reporter.events {
 		o.reporter.metrics.Kyverno.Record(metrics.EventsDropped, "", 1)
 	}
 }

@@ -111,7 +111,18 @@ type Config struct {
 }
 
 // Store has the current Values.
-type Store struct{ values atomic.Pointer[Values] }
+type Store struct {
+	values atomic.Pointer[Values]
+	feed   *cluster.Feed
+}
+
+// Refused is why the account may not read the main ConfigMap, if so. Its filters are then unknown.
+func (s *Store) Refused() error {
+	if err := s.feed.Err(); apierrors.IsForbidden(err) {
+		return fmt.Errorf("reading the resourceFilters: %w", err)
+	}
+	return nil
+}
 
 // Current returns the settings as they stand.
 func (s *Store) Current() *Values { return s.values.Load() }
@@ -146,6 +157,7 @@ func Follow(ctx context.Context, config Config, client *cluster.Client, log *zap
 			return err
 		})
 	}
+	store.feed = feed
 	<-feed.Settled()
 	return store, wait.PollUntilContextCancel(ctx, cluster.RetryInterval, true, func(context.Context) (bool, error) {
 		err := feed.Err()

@@ -12,7 +12,7 @@ import (
 )
 
 // refusal is how the API server words a missing right. The cause has reached the cluster as text.
-var refusal = regexp.MustCompile(`cannot ([a-z]+) resource "([a-z0-9./-]+)" in API group "([a-z0-9.-]*)"`)
+var refusal = regexp.MustCompile(`cannot (get|list|watch|create|update|patch|delete) resource "([a-z0-9./-]+)" in API group "([a-z0-9.-]*)"`)
 
 var (
 	readVerbs = []string{"get", "list", "watch"}
@@ -30,6 +30,10 @@ func grantsFor(rules []*Rule) []Grant {
 	type key struct{ controller, group, resource string }
 	wanted := map[key]sets.Set[string]{}
 	for _, rule := range rules {
+		// A cause can quote its policy, so a tenant could word one as a refusal of any right.
+		if rule.Namespace != "" || rule.State == Invalid {
+			continue
+		}
 		for _, cause := range append(slices.Collect(maps.Keys(rule.causes)), rule.Cause) {
 			for _, match := range refusal.FindAllStringSubmatch(cause, -1) {
 				verb, k := match[1], key{"background", match[3], match[2]}

@@ -69,8 +69,10 @@ func (w *ruleWatch) start() {
 		} else if debt.Matched {
 			firing.Occasion = policy.Repair
 		}
-		if !debt.Request.Lacks(rule.Reads) {
-			w.Runner.Fire(work.Unit{Rule: rule.ID, Trigger: debt.Trigger()}, firing, queue.Bulk)
+		if unit := (work.Unit{Rule: rule.ID, Trigger: debt.Trigger()}); debt.Request.Lacks(rule.Reads) {
+			w.Reporter.Observe(unit, work.ErrRequestLost)
+		} else {
+			w.Runner.Fire(unit, firing, queue.Bulk)
 		}
 	}
 	w.stored.Debts = nil

@@ -40,7 +40,7 @@ func (s *sweep) run(ctx context.Context) error {
 		resources, missing = s.rule.Match.Resources(s.Client.Served().Resources)
 	}
 	exceptions, err := s.Catalog.Exceptions(s.policy.ID)
-	if err != nil {
+	if err = errors.Join(err, s.Settings.Refused()); err != nil {
 		return err
 	}
 	tasks := s.Helpers.FanOut()

@@ -14,12 +14,17 @@ func (r *Runner) Fire(unit Unit, firing *Firing, priority queue.Priority) {
 	var dropped *Firing
 	r.mu.Lock()
 	pending := r.firings[unit]
-	if !slices.ContainsFunc(pending, firing.repeats) {
+	if i := slices.IndexFunc(pending, firing.repeats); i < 0 {
 		pending = append(pending, firing)
+	} else if !firing.Rescan {
+		// What the waiting one has done so far was for an older state of things.
+		pending[i].Done, pending[i].At, pending[i].Owed = nil, firing.At, pending[i].Owed || firing.Owed
 	}
-	if len(pending) > maxFirings && firing.Claim == nil {
+	if len(pending) > maxFirings {
 		// The first may be running, and is the one most likely to be a CREATE.
-		if i := slices.IndexFunc(pending[1:], func(f *Firing) bool { return f.Claim == nil && !f.running && f.Operation() == admissionv1.Update }); i >= 0 {
+		if i := slices.IndexFunc(pending[1:], func(f *Firing) bool {
+			return (f.Claim == nil || f.Owed) && !f.running && f.Operation() == admissionv1.Update
+		}); i >= 0 {
 			dropped = pending[i+1]
 			dropped.withdrawn, pending = true, slices.Delete(pending, i+1, i+2)
 		}

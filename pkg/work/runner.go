@@ -181,7 +181,7 @@ func (r *Runner) run(ctx context.Context, unit Unit, firing *Firing) (ran bool, 
 		if r.Holds(unit) {
 			return false, nil
 		}
-		return false, Notice(errors.New("the rule reads the request that fired it, which is no longer known"))
+		return false, ErrRequestLost
 	}
 	if firing != nil && r.loops(unit, firing) {
 		return false, Notice(fmt.Errorf("stopped a loop: this controller's own writes fired the rule %d times in a row", maxChain))

@@ -200,6 +200,9 @@ func (j *Job) Cause(reason string) cluster.Cause {
 // the word of a cache.
 var ErrLookAgain = errors.New("to be confirmed against the API server")
 
+// ErrRequestLost is why work that was owed cannot be done.
+var ErrRequestLost = Notice(errors.New("the rule reads the request that fired it, which is no longer known"))
+
 type noticeError struct{ error }
 
 func (e noticeError) Unwrap() error { return e.error }

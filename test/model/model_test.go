@@ -179,7 +179,8 @@ func (m *model) restored() {
 		}
 		if m.live(p, t) {
 			m.fire(p, t, maybe)
-			if r.existing {
+			// Without synchronization a list is taken as it is, and the sources may be restored last.
+			if r.existing && (r.sync || r.method != cloneList) {
 				m.fire(p, t, yes)
 			}
 		}
