@@ -36,6 +36,8 @@ type Engine struct {
 	log     *zap.Logger
 	metrics *metrics.Metrics
 	dryRun  bool
+	// resumes is whether the last leader ran standalone.
+	resumes bool
 	started atomic.Bool
 
 	catalog  *catalog.Catalog
@@ -126,8 +128,11 @@ func (e *Engine) start(ctx context.Context) error {
 }
 
 func (e *Engine) loadState(ctx context.Context) (err error) {
-	if e.state, err = state.Load(ctx, e.client, e.config.Settings.Namespace, e.log); err != nil || e.dryRun {
+	if e.state, err = state.Load(ctx, e.client, e.config.Settings.Namespace, e.log); err != nil {
 		return err
+	}
+	if e.resumes = e.state.Standalone; e.dryRun {
+		return nil
 	}
 	return e.state.Claim(ctx, e.config.Standalone)
 }
@@ -149,6 +154,7 @@ func (e *Engine) startRules(ctx context.Context, current *settings.Store, lookup
 	}
 	e.triggers = trigger.New(ctx, trigger.Config{
 		Client: e.client, Catalog: e.catalog, Runner: runner, Reporter: e.reporter, Generate: e.generate, Standalone: config.Standalone, Stored: e.state.Loaded,
+		Resumes: e.resumes,
 	})
 	runner.Cache = e.triggers.Cache
 	e.state.From(e.triggers.Record)

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -34,12 +35,15 @@ type Config struct {
 	Standalone bool
 	// Stored is the state as it was found.
 	Stored *state.Snapshot
+	// Resumes means that the last leader ran standalone too, so that a policy which the state lacks is new.
+	Resumes bool
 }
 
 // Manager has a watch for each rule.
 type Manager struct {
 	Config
-	ctx context.Context
+	ctx     context.Context
+	started time.Time
 
 	// changing orders the changes to subscriptions, which are made without mu.
 	changing sync.Mutex
@@ -54,7 +58,7 @@ type Manager struct {
 
 // New makes a Manager whose watches run until ctx ends. The catalog must not have started yet.
 func New(ctx context.Context, config Config) *Manager {
-	m := &Manager{Config: config, ctx: ctx, rules: map[catalog.RuleID]*ruleWatch{}, dormant: config.Stored.Rules()}
+	m := &Manager{Config: config, ctx: ctx, started: time.Now(), rules: map[catalog.RuleID]*ruleWatch{}, dormant: config.Stored.Rules()}
 	config.Catalog.Listen(catalog.Listener{Policy: m.policyChanged, Exceptions: func(p *catalog.Policy) {
 		m.Runner.WakePolicy(p.ID)
 		m.each(func(w *ruleWatch) {
@@ -102,11 +106,15 @@ func (m *Manager) policyChanged(before, after *catalog.Policy) {
 		}
 	}
 	if after != nil {
+		isNew := (before == nil || before.Meta.UID != after.Meta.UID) && (m.Resumes || after.Created().After(m.started))
+		for name, stored := range m.dormant {
+			isNew = isNew && (name.Policy != id || stored.UID != after.Meta.UID)
+		}
 		for _, rule := range after.Rules {
 			if m.rules[rule.ID] == nil {
 				m.rules[rule.ID] = &ruleWatch{Manager: m, feeds: map[schema.GroupKind]*feed{}}
 			}
-			m.rules[rule.ID].follow(rule, m.dormant[rule.ID.Value()])
+			m.rules[rule.ID].follow(rule, m.dormant[rule.ID.Value()], isNew)
 			kept = append(kept, m.rules[rule.ID])
 		}
 	}

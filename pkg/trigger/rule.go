@@ -37,7 +37,7 @@ type ruleWatch struct {
 }
 
 // follow takes a new version of the rule, with the state from before this process if there is one.
-func (w *ruleWatch) follow(rule *catalog.Rule, found *state.Rule) {
+func (w *ruleWatch) follow(rule *catalog.Rule, found *state.Rule, newPolicy bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	p := rule.Policy
@@ -46,7 +46,7 @@ func (w *ruleWatch) follow(rule *catalog.Rule, found *state.Rule) {
 	}
 	if w.stored.UID != p.Meta.UID {
 		since := cluster.Moment{Second: p.Created().Unix(), Version: p.Changed.Version}
-		if p.Meta.Generation > 1 {
+		if p.Meta.Generation > 1 && !newPolicy {
 			since = p.Changed // The rule may have come with any edit, and nothing says which.
 		}
 		w.stored.UID, w.stored.Since, w.stored.Progress = p.Meta.UID, since, nil
