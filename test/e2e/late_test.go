@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"strconv"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -140,5 +141,42 @@ generate: {synchronize: true, data: {data: {k: "{{ thing.data.k }}", round: "{{ 
 		trigger.patch("data: {k: edited}")
 		s.settle()
 		target.assertUntouched(before)
+	})
+}
+
+func TestTargetsStayWhenTheVersionThatARuleMatchesIsNoLongerServed(t *testing.T) {
+	privateBothWays(t, func(s *scene) {
+		const schema = "schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}"
+		serveBeta := func(served string) {
+			s.object("apiextensions.k8s.io/v1", "CustomResourceDefinition", "things.$id.example.com").in("").patch(
+				"spec: {versions: [{name: v1, served: true, storage: true, " + schema + "}, {name: v1beta1, served: " + served + ", storage: false, " + schema + "}]}")
+			s.eventually(func() error {
+				_, err := s.cluster.Client.Discovery().ServerResourcesForGroupVersion(s.id + ".example.com/v1beta1")
+				return covers("served", strconv.FormatBool(err == nil), served)
+			})
+		}
+		s.defineThings()
+		s.grantThings()
+		serveBeta("true")
+		s.start()
+		policy := s.rules("match: {any: [{resources: {kinds: [$id.example.com/v1beta1/Thing]}}]}, generate: {synchronize: true, data: {data: {k: v}}}")
+		s.object("$id.example.com/v1beta1", "Thing", "a").asTrigger("")
+		target := s.configMap("a-out")
+		before := target.awaitExists()
+		s.drain()
+
+		serveBeta("false")
+
+		s.settle()
+		target.assertSame(before)
+
+		s.stop()
+		s.start()
+		s.settle()
+		target.assertSame(before)
+
+		policy.patch("metadata: {annotations: {note: edited}}")
+		s.settle()
+		target.assertSame(before)
 	})
 }

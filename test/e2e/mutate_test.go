@@ -185,6 +185,36 @@ func TestOnlyARuleThatAsksForItMutatesOnPolicyUpdate(t *testing.T) {
 	})
 }
 
+func TestAnEditReachesTheTargetsThatAFailingPassHasPatched(t *testing.T) {
+	bothWays(t, func(s *scene) {
+		broken := s.widget("broken").with("spec: {}")
+		// With more triggers than workers, the edit finds some of the failed work waiting rather than running.
+		healthy := make([]handle, 40)
+		for i := range healthy {
+			healthy[i] = s.widget(s.trigger(fmt.Sprint("t", i), "").name).with("spec: {size: small}")
+		}
+		nextSecond()
+
+		for _, value := range []string{"created", "edited"} {
+			policy := s.rules(`
+mutate:
+  mutateExistingOnPolicyUpdate: true
+  targets:
+  - {apiVersion: example.com/v1, kind: Widget, namespace: $id, name: "$name"}
+  - {apiVersion: example.com/v1, kind: Widget, namespace: $id, name: broken}
+  patchStrategicMerge: {spec: {patched: "` + value + `-{{ target.spec.size }}"}}`)
+
+			for _, widget := range healthy {
+				widget.await("spec: {patched: " + value + "-small}")
+			}
+			policy.awaitWarning("first", "broken")
+			s.settle()
+		}
+
+		broken.assertHas("spec: {patched: null}")
+	})
+}
+
 func TestADeletionCanTriggerAMutation(t *testing.T) {
 	bothWays(t, func(s *scene) {
 		target := s.configMap("target").with("")

@@ -235,6 +235,43 @@ generate: {name: "evicted-$name", data: {data: {k: v}}}`)
 	s.drain()
 }
 
+func TestATargetMadeForAStatusUpdateOutlastsOtherChanges(t *testing.T) {
+	s := beside(t)
+	policy := s.rules(`
+match: {any: [{resources: {kinds: [Deployment/status], namespaces: [$id]}}]}
+generate: {synchronize: true, data: {data: {k: v}}}`)
+	web, target := s.deployment("web"), s.configMap("web-out")
+	admission := harness.Updated(web.get(), web.patch("status: {replicas: 1}", "status"))
+	admission.SubResource = "status"
+	s.submit(admission.Generate(s.id, "first")).awaitGone()
+	before := target.await("data: {k: v}")
+
+	web.patch("spec: {replicas: 2}")
+	s.settle()
+	target.assertSame(before)
+
+	policy.patch("metadata: {annotations: {note: edited}}")
+	s.settle()
+	target.assertSame(before)
+}
+
+func TestARequestForASecretThatAnotherRuleHasIsSettled(t *testing.T) {
+	s := beside(t)
+	const clone = "generate: {synchronize: true, kind: Secret, clone: {namespace: $id, name: source}}"
+	s.secret("source").create("stringData: {k: v}")
+	s.rules(clone)
+	trigger, target := s.trigger("a", ""), s.secret("a-out")
+	before := target.awaitExists()
+	s.drain()
+	rival := s.policy("ClusterPolicy", "$id-rival").define("", clone)
+
+	request := s.submit(harness.Created(trigger.get()).Generate(rival.name, "first"))
+
+	rival.awaitWarning("a-out", "belongs to")
+	request.awaitGone()
+	target.assertUntouched(before)
+}
+
 func TestFailingRequestsDoNotPileUpAndNoneIsLost(t *testing.T) {
 	const count, kept = 160, 110
 	s := private(t, harness.BesideKyverno)

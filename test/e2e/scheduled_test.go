@@ -5,6 +5,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
+	authorizationv1 "k8s.io/api/authorization/v1"
+
 	"github.com/understudy/understudy/test/harness"
 )
 
@@ -151,6 +154,60 @@ func TestASlotMissedDuringDowntimeGivesOneRun(t *testing.T) {
 	s.settle()
 	later.assertExists()
 	policy.assertUntouched(ran)
+}
+
+func TestNothingIsDeletedWhileWhatCouldSpareItMayNotBeRead(t *testing.T) {
+	t.Parallel()
+	const (
+		settings   = `{apiGroups: [""], resources: [configmaps], resourceNames: [kyverno], verbs: [get, list, watch]}`
+		exceptions = `{apiGroups: [policies.kyverno.io], resources: [policyexceptions], verbs: [get, list, watch]}`
+		// Aggregation cannot take a right away, so the controller gets an account of its own.
+		otherRights = `
+rules:
+- {apiGroups: [kyverno.io, coordination.k8s.io, events.k8s.io, example.com], resources: ["*"], verbs: ["*"]}
+- apiGroups: [policies.kyverno.io]
+  resources: [deletingpolicies, deletingpolicies/status, namespaceddeletingpolicies,
+    generatingpolicies, namespacedgeneratingpolicies, mutatingpolicies, namespacedmutatingpolicies]
+  verbs: ["*"]
+- {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
+- {apiGroups: [""], resources: [configmaps], verbs: [create]}
+- {apiGroups: [""], resources: [configmaps], resourceNames: [understudy-state, kyverno-metrics], verbs: ["*"]}
+- `
+	)
+	for resource, row := range map[string]struct{ held, withheld string }{
+		"configmaps":       {exceptions, settings},
+		"policyexceptions": {settings, exceptions},
+	} {
+		t.Run(resource, func(t *testing.T) {
+			s := private(t, harness.WithCleanup)
+			require.NoError(t, s.cluster.Install(s.ctx, s.mode))
+			s.object("v1", "ServiceAccount", "limited").create("")
+			grant := func(name, rules string) {
+				const rbac = "rbac.authorization.k8s.io/v1"
+				s.Cleanup(s.object(rbac, "ClusterRole", name).in("").with(rules).discard)
+				s.Cleanup(s.object(rbac, "ClusterRoleBinding", name).in("").with(
+					"roleRef: {kind: ClusterRole, name: " + name + "}, subjects: [{kind: ServiceAccount, namespace: $id, name: limited}]").discard)
+			}
+			grant("$id", otherRights+row.held)
+			require.NoError(t, s.cluster.AwaitAccess(s.ctx, s.expand("system:serviceaccount:$id:limited"),
+				authorizationv1.ResourceAttributes{Verb: "list", Resource: "namespaces"}, true))
+			kubeconfig, err := s.cluster.ServiceAccountKubeconfig(s.ctx, s.id, "limited")
+			require.NoError(t, err)
+			s.controller = s.launch(harness.ControllerOptions{Kubeconfig: kubeconfig, Args: []string{longLease, "--enablePolicyException=true"}})
+			require.NoError(t, s.controller.AwaitLeader(s.ctx))
+			candidate := s.widget("a").asTrigger("")
+
+			policy := s.install("DeletingPolicy", often+`
+matchConstraints: {objectSelector: $ours, resourceRules: [{apiGroups: [example.com], apiVersions: [v1], resources: [widgets]}]}`)
+
+			policy.awaitWarning("forbidden", `resource "`+resource+`"`)
+			time.Sleep(quiet)
+			candidate.assertExists()
+
+			grant("$id-late", "rules: ["+row.withheld+"]")
+			candidate.awaitGone()
+		})
+	}
 }
 
 func (s *scene) dependentOf(owner handle) handle {
