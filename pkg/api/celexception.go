@@ -18,7 +18,7 @@ const (
 // CELPolicyException is the PolicyException of the group policies.kyverno.io. It has no status.
 type CELPolicyException struct {
 	metav1.TypeMeta   `json:",inline"`
-	metav1.ObjectMeta `json:"metadata,omitempty"`
+	metav1.ObjectMeta `json:"metadata,omitzero"`
 
 	Spec CELPolicyExceptionSpec `json:"spec"`
 }

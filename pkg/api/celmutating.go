@@ -8,7 +8,7 @@ import (
 // MutatingPolicy patches objects. It also serves NamespacedMutatingPolicy.
 type MutatingPolicy struct {
 	metav1.TypeMeta   `json:",inline"`
-	metav1.ObjectMeta `json:"metadata,omitempty"`
+	metav1.ObjectMeta `json:"metadata,omitzero"`
 
 	Spec   MutatingPolicySpec   `json:"spec"`
 	Status MutatingPolicyStatus `json:"status,omitzero"`

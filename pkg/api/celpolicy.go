@@ -33,7 +33,7 @@ type ConditionStatus struct {
 // GeneratingPolicy makes objects for triggers. It also serves NamespacedGeneratingPolicy.
 type GeneratingPolicy struct {
 	metav1.TypeMeta   `json:",inline"`
-	metav1.ObjectMeta `json:"metadata,omitempty"`
+	metav1.ObjectMeta `json:"metadata,omitzero"`
 
 	Spec   GeneratingPolicySpec   `json:"spec"`
 	Status GeneratingPolicyStatus `json:"status,omitzero"`
@@ -88,7 +88,7 @@ type GeneratingPolicyStatus struct {
 // DeletingPolicy deletes objects on a schedule. It also serves NamespacedDeletingPolicy.
 type DeletingPolicy struct {
 	metav1.TypeMeta   `json:",inline"`
-	metav1.ObjectMeta `json:"metadata,omitempty"`
+	metav1.ObjectMeta `json:"metadata,omitzero"`
 
 	Spec   DeletingPolicySpec   `json:"spec"`
 	Status DeletingPolicyStatus `json:"status,omitzero"`

@@ -9,7 +9,7 @@ import (
 // Policy is a ClusterPolicy or a Policy, in any served version.
 type Policy struct {
 	metav1.TypeMeta   `json:",inline"`
-	metav1.ObjectMeta `json:"metadata,omitempty"`
+	metav1.ObjectMeta `json:"metadata,omitzero"`
 
 	Spec   PolicySpec   `json:"spec"`
 	Status PolicyStatus `json:"status,omitzero"`

@@ -5,7 +5,7 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // CleanupPolicy is a ClusterCleanupPolicy or a CleanupPolicy, in any served version.
 type CleanupPolicy struct {
 	metav1.TypeMeta   `json:",inline"`
-	metav1.ObjectMeta `json:"metadata,omitempty"`
+	metav1.ObjectMeta `json:"metadata,omitzero"`
 
 	Spec   CleanupPolicySpec   `json:"spec"`
 	Status CleanupPolicyStatus `json:"status,omitzero"`

@@ -8,7 +8,7 @@ import (
 // PolicyException exempts objects from rules of classic policies. It has no status.
 type PolicyException struct {
 	metav1.TypeMeta   `json:",inline"`
-	metav1.ObjectMeta `json:"metadata,omitempty"`
+	metav1.ObjectMeta `json:"metadata,omitzero"`
 
 	Spec PolicyExceptionSpec `json:"spec"`
 }

@@ -7,7 +7,7 @@ import (
 // GlobalContextEntry is data that is fetched once and shared by every policy.
 type GlobalContextEntry struct {
 	metav1.TypeMeta   `json:",inline"`
-	metav1.ObjectMeta `json:"metadata,omitempty"`
+	metav1.ObjectMeta `json:"metadata,omitzero"`
 
 	Spec   GlobalContextEntrySpec   `json:"spec"`
 	Status GlobalContextEntryStatus `json:"status,omitzero"`

@@ -31,9 +31,9 @@ const (
 // UpdateRequest asks the background controller to run a policy for some triggers.
 type UpdateRequest struct {
 	metav1.TypeMeta   `json:",inline"`
-	metav1.ObjectMeta `json:"metadata,omitempty"`
+	metav1.ObjectMeta `json:"metadata,omitzero"`
 
-	Spec   UpdateRequestSpec   `json:"spec,omitempty"`
+	Spec   UpdateRequestSpec   `json:"spec,omitzero"`
 	Status UpdateRequestStatus `json:"status,omitzero"`
 }
 

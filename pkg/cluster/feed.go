@@ -15,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/utils/ptr"
 )
 
 const (
@@ -263,7 +262,7 @@ func (s *source) Watch(options metav1.ListOptions) (watch.Interface, error) {
 	f := s.feed
 	timeout := f.client.config.WatchTimeout
 	seconds := max(1, int64((timeout - rand.N(timeout/4+1)).Seconds()))
-	options.TimeoutSeconds = ptr.To(seconds)
+	options.TimeoutSeconds = &seconds
 	ctx, cancel := context.WithTimeout(s.ctx, time.Duration(seconds)*time.Second+f.grace())
 	watcher, err := f.client.watch(ctx, f.query, options)
 	if err != nil {

@@ -6,7 +6,7 @@ import (
 )
 
 // Later asks for another run after a pause. It is not a failure.
-type Later time.Duration
+type Later time.Duration //nolint:errname // It is a request, and travels as an error.
 
 func (l Later) Error() string { return "to be looked at again in " + time.Duration(l).String() }
 

@@ -147,7 +147,8 @@ func (q *Queue[K]) Run(ctx context.Context) {
 	var workers sync.WaitGroup
 	for range q.config.Workers + q.config.Spare {
 		workers.Go(func() {
-			for ctx.Err() == nil && q.work(ctx) { //nolint:revive // The condition is the work.
+			for working := true; working && ctx.Err() == nil; {
+				working = q.work(ctx)
 			}
 		})
 	}

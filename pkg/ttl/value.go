@@ -87,7 +87,7 @@ func parseDuration(text string) (time.Duration, error) {
 		count, err := strconv.ParseInt(match[1], 10, 64)
 		switch {
 		case match[2] == "M":
-			return 0, fmt.Errorf("M could mean minutes or months: write %sm for minutes, or a number of days such as 30d", match[1])
+			return 0, fmt.Errorf("the unit M could mean minutes or months: write %sm for minutes, or a number of days such as 30d", match[1])
 		case !known:
 			return 0, fmt.Errorf("%q is not a unit: %s", match[2], spellings)
 		case err != nil || count > int64((math.MaxInt64-total)/unit):
