@@ -11,10 +11,11 @@ import (
 )
 
 const (
-	// The heap may grow by minHeadroom bytes, or by minPercent if that is more, between collections.
+	// Between collections the heap may grow to smallHeap, by minHeadroom, or by minPercent, whichever is most.
+	smallHeap   = 20 << 20
 	minHeadroom = 8 << 20
 	minPercent  = 15
-	maxPercent  = 300
+	maxPercent  = 600
 )
 
 // paceCollector trades Go's default of letting the heap double, which collects too often while it is
@@ -26,7 +27,9 @@ func paceCollector(ctx context.Context) {
 	live, current := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}, uint64(0)
 	wait.UntilWithContext(ctx, func(context.Context) {
 		metrics.Read(live)
-		if percent := min(maxPercent, max(minPercent, 100*minHeadroom/max(1, live[0].Value.Uint64()))); percent != current {
+		size := max(1, live[0].Value.Uint64())
+		headroom := max(smallHeap, size+minHeadroom) - size
+		if percent := min(maxPercent, max(minPercent, 100*headroom/size)); percent != current {
 			current = percent
 			debug.SetGCPercent(int(percent)) //nolint:gosec // It is at most maxPercent.
 		}

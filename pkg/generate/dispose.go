@@ -46,12 +46,12 @@ func (g *Reconciler) retire(ctx context.Context, job *work.Job) error {
 		reason = "its rule was removed"
 	}
 	tasks := g.Helpers.FanOut()
-	for _, e := range held {
+	for i, e := range held {
 		goes := e.trust == own && e.record.WithPolicy
 		if goes && !e.record.Once {
 			next, stands = standing{request: e.record.Request, served: e.served}, true
 		}
-		tasks.Go(func() error {
+		tasks.Share(i, len(held), func() error {
 			if !goes {
 				return g.leave(e)
 			}

@@ -97,11 +97,7 @@ func (r *run) reconcile(ctx context.Context) (err error) {
 		r.renderRepairs(ctx)
 	}
 	for i, w := range r.order {
-		if place := func() error { return r.reader.Redact(r.place(ctx, w)) }; i == len(r.order)-1 {
-			r.tasks.Do(place)
-		} else {
-			r.tasks.Go(place)
-		}
+		r.tasks.Share(i, len(r.order), func() error { return r.reader.Redact(r.place(ctx, w)) })
 	}
 	if !job.Firing.OneOff() {
 		for _, e := range r.held {

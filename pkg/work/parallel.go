@@ -51,6 +51,15 @@ func (f *FanOut) Go(task func() error) {
 	})
 }
 
+// Share is Go for the i-th of count tasks, but keeps the last for the caller, who would only wait.
+func (f *FanOut) Share(i, count int, task func() error) {
+	if i == count-1 {
+		f.Do(task)
+	} else {
+		f.Go(task)
+	}
+}
+
 // Do runs a task on the caller.
 func (f *FanOut) Do(task func() error) { f.Note(queue.Guard(f.helpers.log, task)) }
 
