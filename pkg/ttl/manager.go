@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/understudy/understudy/pkg/api"
 	"github.com/understudy/understudy/pkg/cluster"
@@ -23,8 +24,11 @@ import (
 	"github.com/understudy/understudy/pkg/world"
 )
 
-// maxConflicts is how often a deletion is decided anew before it goes back to the queue.
-const maxConflicts = 8
+const (
+	// maxConflicts is how often a deletion is decided anew before it goes back to the queue.
+	maxConflicts = 8
+	nearDeadline = time.Minute
+)
 
 // ManagerConfig connects a Manager.
 type ManagerConfig struct {
@@ -183,11 +187,19 @@ func (w *watch) schedule(ref cluster.Ref, object metav1.Object) {
 	case err != nil:
 		w.warn(next, "InvalidTTL", "this object is not deleted: "+err.Error())
 	case deadline.IsZero():
-	case time.Until(deadline) <= 0:
-		next.deadline = deadline
-		m.Add(ref, queue.Bulk)
 	default:
-		next.deadline, next.timer = deadline, time.AfterFunc(time.Until(deadline), func() { m.Add(ref, queue.Bulk) })
+		next.deadline = deadline
+		m.arm(ref, next)
+	}
+}
+
+// arm has an object queued at its deadline. The queue's own delays cannot be cancelled, so a distant
+// deadline waits on a timer first. Each timer that fires is a goroutine, so they are spread out.
+func (m *Manager) arm(ref cluster.Ref, e *expiry) {
+	if left := time.Until(e.deadline); left <= 2*nearDeadline {
+		m.AddAfter(ref, left)
+	} else {
+		e.timer = time.AfterFunc(left-wait.Jitter(nearDeadline, 1), func() { m.AddAfter(ref, time.Until(e.deadline)) })
 	}
 }
 
@@ -209,16 +221,15 @@ func (m *Manager) expire(ctx context.Context, ref cluster.Ref) error {
 		if w != nil {
 			due = w.expiries[ref]
 		}
-		m.mu.Unlock()
-		if due == nil || due.deadline.IsZero() {
-			return nil
-		}
-		if left := time.Until(due.deadline); left > 0 {
-			if left < time.Minute { // The timer runs on the monotonic clock, and may be a little ahead.
-				m.AddAfter(ref, left)
-			} else if due.timer != nil {
-				due.timer.Reset(left)
+		expired := due != nil && !due.deadline.IsZero()
+		if expired && time.Now().Before(due.deadline) { // It was queued for a deadline that has moved since.
+			if expired = false; due.timer != nil {
+				due.timer.Stop()
 			}
+			m.arm(ref, due)
+		}
+		m.mu.Unlock()
+		if !expired {
 			return nil
 		}
 		deletion := due.deletion
