@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -101,8 +102,7 @@ func parseDuration(text string) (time.Duration, error) {
 
 // propagation reads the annotation that says what becomes of an expired object's dependents.
 func propagation(object metav1.Object) *metav1.DeletionPropagation {
-	switch policy := metav1.DeletionPropagation(object.GetAnnotations()[api.PropagationAnnotation]); policy {
-	case metav1.DeletePropagationForeground, metav1.DeletePropagationBackground, metav1.DeletePropagationOrphan:
+	if policy := metav1.DeletionPropagation(object.GetAnnotations()[api.PropagationAnnotation]); slices.Contains(api.Propagations, policy) {
 		return &policy
 	}
 	return nil

@@ -15,10 +15,6 @@ import (
 	"github.com/understudy/understudy/pkg/world"
 )
 
-var propagations = []metav1.DeletionPropagation{
-	metav1.DeletePropagationForeground, metav1.DeletePropagationBackground, metav1.DeletePropagationOrphan,
-}
-
 // deleter is the policy.Matcher and the policy.Judge of a DeletingPolicy.
 type deleter struct {
 	*scope
@@ -35,8 +31,8 @@ func compileDeleting(s *scope, object *unstructured.Unstructured) (*policy.Rules
 	if err != nil {
 		return nil, fmt.Errorf("spec.schedule: %w", err)
 	}
-	if chosen := spec.DeletionPropagationPolicy; chosen != nil && !slices.Contains(propagations, *chosen) {
-		return nil, fmt.Errorf("spec.deletionPropagationPolicy: it must be one of %v, not %q", propagations, *chosen)
+	if chosen := spec.DeletionPropagationPolicy; chosen != nil && !slices.Contains(api.Propagations, *chosen) {
+		return nil, fmt.Errorf("spec.deletionPropagationPolicy: it must be one of %v, not %q", api.Propagations, *chosen)
 	}
 	match, err := compileConstraints("spec.matchConstraints", spec.MatchConstraints, s.namespace)
 	if err != nil {

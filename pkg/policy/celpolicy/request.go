@@ -92,25 +92,8 @@ func (r *request) fields() map[string]any {
 	maps.Copy(fields, r.details)
 	setText(fields, "name", r.name)
 	setText(fields, "namespace", r.namespace)
-	fields["operation"], fields["userInfo"] = string(r.operation), userFields(r.user)
+	fields["operation"], fields["userInfo"] = string(r.operation), policy.UserFields(r.user)
 	fields["object"], fields["oldObject"] = orNull(r.current()), orNull(contentOf(r.old))
-	return fields
-}
-
-func userFields(user authenticationv1.UserInfo) map[string]any {
-	fields := map[string]any{}
-	setText(fields, "username", user.Username)
-	setText(fields, "uid", user.UID)
-	if len(user.Groups) > 0 {
-		fields["groups"] = jsonList(user.Groups)
-	}
-	if len(user.Extra) > 0 {
-		extra := make(map[string]any, len(user.Extra))
-		for key, values := range user.Extra {
-			extra[key] = jsonList(values)
-		}
-		fields["extra"] = extra
-	}
 	return fields
 }
 
@@ -118,14 +101,6 @@ func setText(fields map[string]any, key, text string) {
 	if text != "" {
 		fields[key] = text
 	}
-}
-
-func jsonList(texts []string) []any {
-	list := make([]any, len(texts))
-	for i, text := range texts {
-		list[i] = text
-	}
-	return list
 }
 
 // orNull keeps a nil map from becoming an empty one.

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -23,16 +22,14 @@ type judge struct {
 	conditions *jmes.Conditions
 }
 
-var propagations = []metav1.DeletionPropagation{metav1.DeletePropagationForeground, metav1.DeletePropagationBackground, metav1.DeletePropagationOrphan}
-
 func (c compiler) cleanup(object *unstructured.Unstructured) (*policy.Rules, error) {
 	spec, err := decodeSpec[api.CleanupPolicySpec](object)
 	if err != nil {
 		return nil, err
 	}
 	rule := &policy.DeleteRule{Propagation: spec.DeletionPropagationPolicy}
-	if rule.Propagation != nil && !slices.Contains(propagations, *rule.Propagation) {
-		return nil, fmt.Errorf("deletionPropagationPolicy: %q is none of %v", *rule.Propagation, propagations)
+	if rule.Propagation != nil && !slices.Contains(api.Propagations, *rule.Propagation) {
+		return nil, fmt.Errorf("deletionPropagationPolicy: %q is none of %v", *rule.Propagation, api.Propagations)
 	}
 	if rule.Schedule, err = policy.ParseSchedule(spec.Schedule); err != nil {
 		return nil, err

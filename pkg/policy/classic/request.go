@@ -6,7 +6,6 @@ import (
 	"sync"
 
 	admissionv1 "k8s.io/api/admission/v1"
-	authenticationv1 "k8s.io/api/authentication/v1"
 
 	"github.com/understudy/understudy/pkg/expr/builtin"
 	"github.com/understudy/understudy/pkg/expr/jmes"
@@ -70,28 +69,6 @@ func (s *triggerScope) buildRequest() {
 	}
 	maps.Copy(whole, request.Details)
 	maps.Copy(whole, s.request)
-	whole["userInfo"], whole["roles"], whole["clusterRoles"] = userInfo(request.UserInfo), jmes.List(request.Roles), jmes.List(request.ClusterRoles)
+	whole["userInfo"], whole["roles"], whole["clusterRoles"] = policy.UserFields(request.UserInfo), jmes.List(request.Roles), jmes.List(request.ClusterRoles)
 	s.request = whole
-}
-
-// userInfo leaves out what is empty, as the JSON of a request does.
-func userInfo(user authenticationv1.UserInfo) map[string]any {
-	fields := map[string]any{}
-	if user.Username != "" {
-		fields["username"] = user.Username
-	}
-	if user.UID != "" {
-		fields["uid"] = user.UID
-	}
-	if len(user.Groups) > 0 {
-		fields["groups"] = jmes.List(user.Groups)
-	}
-	if len(user.Extra) > 0 {
-		extra := make(map[string]any, len(user.Extra))
-		for key, values := range user.Extra {
-			extra[key] = jmes.List(values)
-		}
-		fields["extra"] = extra
-	}
-	return fields
 }
