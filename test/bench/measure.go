@@ -57,6 +57,11 @@ func (t *trial) measure(ctx context.Context, w work) (sample, error) {
 	if err := t.time(ctx, w, changes, reports, &s); err != nil {
 		return s, err
 	}
+	serverCPU, err := t.CPU()
+	if err != nil {
+		return s, err
+	}
+	s.ServerCPUSeconds = (serverCPU - t.clock.serverCPU).Seconds()
 	if err := t.tally(ctx, &s); err != nil {
 		return s, err
 	}

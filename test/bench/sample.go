@@ -21,6 +21,8 @@ type sample struct {
 	calls
 	CPUSeconds float64 `json:"cpuSeconds,omitempty"`
 	PeakMiB    float64 `json:"peakMiB,omitempty"`
+	// ServerCPUSeconds is what etcd and the API server used while the clock ran.
+	ServerCPUSeconds float64 `json:"serverCPUSeconds,omitempty"`
 	// StillBusy means that the calls and the CPU time are lower bounds.
 	StillBusy bool `json:"stillBusy,omitempty"`
 	// Workers is the floor's.
@@ -57,6 +59,7 @@ func (s sample) notes() []string {
 			notes = append(notes, fmt.Sprintf(format, values...))
 		}
 	}
+	note(s.ServerCPUSeconds > 0, "the servers: %.2f CPU-s", s.ServerCPUSeconds)
 	note(s.Workers > 0, "%d workers", s.Workers)
 	note(s.Latency.Count > 0, "%s", s.Latency)
 	note(s.IdleLatency.Count > 0, "idle: %s", s.IdleLatency)

@@ -48,7 +48,8 @@ type trial struct {
 type clock struct {
 	began time.Time
 	mark  controlplane.Mark
-	cpu   time.Duration
+	// cpu is the controller's, and serverCPU the control plane's.
+	cpu, serverCPU time.Duration
 }
 
 func (t *trial) close() {
@@ -63,6 +64,9 @@ func (t *trial) startClock() error {
 		return err
 	}
 	t.clock = clock{mark: mark}
+	if t.clock.serverCPU, err = t.CPU(); err != nil {
+		return err
+	}
 	if t.controller != nil {
 		usage, err := t.controller.Usage()
 		if err != nil {

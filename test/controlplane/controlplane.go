@@ -165,6 +165,13 @@ func (c *ControlPlane) StartAPIServer(ctx context.Context) error {
 	})
 }
 
+// CPU is the time that etcd and the API server have used so far.
+func (c *ControlPlane) CPU() (time.Duration, error) {
+	etcd, etcdErr := c.etcd.Usage()
+	server, err := c.apiServer.Usage()
+	return etcd.CPU + server.CPU, errors.Join(etcdErr, err)
+}
+
 func (c *ControlPlane) startEtcd() error {
 	clientPort, err := process.FreePort()
 	if err != nil {
