@@ -96,9 +96,9 @@ func (m *model) triggerChanged(p, t int, e event) {
 		}
 	}
 	if !m.policies[p].now().exists {
-		// The controller may not know yet that the policy has gone.
+		// The controller may not know yet that the policy has gone. What it makes then goes when it does.
 		m.fire(p, t, maybe)
-		u.served = no
+		u.lapse(e, !r.keeps())
 		return
 	}
 	// Without a request, an update that is missed is made up for only if it left something to see: a
