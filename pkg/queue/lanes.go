@@ -52,13 +52,14 @@ type lanes[K comparable] struct {
 	waiting map[K]*list.Element
 	running map[K]*lane
 	// promoted has the keys that were added as Live and have not been placed yet.
-	promoted map[K]struct{}
-	turn     uint64
+	promoted  map[K]struct{}
+	overflows map[string]*overflow[K]
+	turn      uint64
 }
 
 func newLanes[K comparable](group func(K) string, workers int) *lanes[K] {
 	return &lanes[K]{
-		group: group, workers: workers,
+		group: group, workers: workers, overflows: map[string]*overflow[K]{},
 		lanes: map[laneKey]*lane{}, waiting: map[K]*list.Element{}, running: map[K]*lane{}, promoted: map[K]struct{}{},
 	}
 }
@@ -69,6 +70,9 @@ func (l *lanes[K]) promote(key K) (moved bool) {
 	defer l.mu.Unlock()
 	element := l.waiting[key]
 	if element == nil {
+		if held := l.overflows[l.group(key)]; held != nil {
+			held.remove(key)
+		}
 		l.promoted[key] = struct{}{}
 		return false
 	}
@@ -187,12 +191,22 @@ func (l *lanes[K]) backlog() (total Backlog, groups map[string]Backlog, running 
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	groups = map[string]Backlog{}
+	count := func(name string, waiting int, since time.Time) {
+		group := groups[name]
+		total.add(waiting, since)
+		group.add(waiting, since)
+		groups[name] = group
+	}
 	for name, c := range l.lanes {
 		if front := c.waiting.Front(); front != nil {
-			since, group := time.UnixMilli(front.Value.(waiter[K]).since), groups[name.group]
-			total.add(c.waiting.Len(), since)
-			group.add(c.waiting.Len(), since)
-			groups[name.group] = group
+			count(name.group, c.waiting.Len(), time.UnixMilli(front.Value.(waiter[K]).since))
+		}
+	}
+	for name, held := range l.overflows {
+		for _, b := range held {
+			if b.keys.Len() > 0 {
+				count(name, b.keys.Len(), b.since)
+			}
 		}
 	}
 	return total, groups, len(l.running)

@@ -100,7 +100,7 @@ func New[K comparable](config Config[K], log *zap.Logger, m *metrics.Metrics) *Q
 
 // Add queues a key, or raises its priority if it is waiting.
 func (q *Queue[K]) Add(key K, priority Priority) {
-	if priority == Live && q.lanes.promote(key) {
+	if priority == Live && q.lanes.promote(key) || priority == Bulk && q.lanes.hold(key) {
 		return
 	}
 	q.queue.Add(key)
@@ -166,6 +166,9 @@ func (q *Queue[K]) work(ctx context.Context) bool {
 	defer q.lanes.done(key)
 	q.activity.Add(1)
 	defer q.activity.Add(1)
+	for _, next := range q.lanes.release(q.config.Group(key)) {
+		q.queue.Add(next)
+	}
 	q.metrics.Kyverno.Record(metrics.ControllerReconcile, "", 1, q.config.Name)
 	q.settle(key, Guard(q.log, func() error { return q.config.Handle(ctx, key) }))
 	return true

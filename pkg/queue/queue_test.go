@@ -188,3 +188,40 @@ func BenchmarkQueue(b *testing.B) {
 		done.Wait()
 	}
 }
+
+func TestALongBacklogIsCountedMergedAndWorkedOff(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const count = 10 * laneWindow
+		var mu sync.Mutex
+		runs := map[string]int{}
+		q := newQueue(8, func(_ context.Context, key string) error {
+			time.Sleep(time.Second)
+			mu.Lock()
+			defer mu.Unlock()
+			runs[key]++
+			return nil
+		})
+		began := time.Now()
+		fill(q, "big", count)
+		fill(q, "big", count)
+		// This empties the lane that the held keys are waiting behind.
+		for i := range laneWindow + 1 {
+			q.Add(fmt.Sprint("big/", i), Live)
+		}
+		start(t, q)
+		time.Sleep(time.Minute + time.Second/2)
+
+		mu.Lock()
+		_, _, running := q.lanes.backlog()
+		assert.Equal(t, count-len(runs)-running, q.Backlogs()["big"].Waiting)
+		mu.Unlock()
+		assert.WithinDuration(t, began, q.Backlogs()["big"].Oldest, 0)
+		time.Sleep(time.Hour)
+		idle, _ := q.Idle()
+		assert.True(t, idle)
+		assert.Len(t, runs, count)
+		for key, times := range runs {
+			require.Equal(t, 1, times, key)
+		}
+	})
+}
