@@ -3,12 +3,10 @@
 package celpolicy
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	kjson "sigs.k8s.io/json"
 
 	"github.com/understudy/understudy/pkg/api"
 	"github.com/understudy/understudy/pkg/expr/celexpr"
@@ -47,20 +45,4 @@ func Compile(object *unstructured.Unstructured, options policy.Options) (*policy
 	default:
 		return compileDeleting(s, object)
 	}
-}
-
-// specOf goes through JSON because that decoder's errors name the field.
-func specOf[Spec any](object *unstructured.Unstructured) (*Spec, error) {
-	encoded, err := json.Marshal(object.Object["spec"])
-	if err != nil {
-		return nil, fmt.Errorf("spec: %w", err)
-	}
-	spec := new(Spec)
-	if err := kjson.UnmarshalCaseSensitivePreserveInts(encoded, spec); err != nil {
-		if mistyped, found := errors.AsType[*json.UnmarshalTypeError](err); found && mistyped.Field != "" {
-			return nil, fmt.Errorf("spec.%s: it must be of type %s, not %s", mistyped.Field, mistyped.Type.Kind(), mistyped.Value)
-		}
-		return nil, fmt.Errorf("spec: %w", err)
-	}
-	return spec, nil
 }

@@ -23,7 +23,7 @@ type deleter struct {
 }
 
 func compileDeleting(s *scope, object *unstructured.Unstructured) (*policy.Rules, error) {
-	spec, err := specOf[api.DeletingPolicySpec](object)
+	spec, err := policy.DecodeSpec[api.DeletingPolicySpec](object)
 	if err != nil {
 		return nil, err
 	}

@@ -30,7 +30,7 @@ type exception struct {
 // CompileException compiles a PolicyException of the group policies.kyverno.io. The result also has
 // the methods ExpiresAt() time.Time, which gives zero if it never expires, and Reads() policy.Reads.
 func CompileException(object *unstructured.Unstructured) (policy.Exception, error) {
-	spec, err := specOf[api.CELPolicyExceptionSpec](object)
+	spec, err := policy.DecodeSpec[api.CELPolicyExceptionSpec](object)
 	if err != nil {
 		return nil, err
 	}

@@ -27,7 +27,7 @@ type generator struct {
 type step func(e *celexpr.Evaluation) error
 
 func compileGenerating(s *scope, object *unstructured.Unstructured) (*policy.Rules, error) {
-	spec, err := specOf[api.GeneratingPolicySpec](object)
+	spec, err := policy.DecodeSpec[api.GeneratingPolicySpec](object)
 	if err != nil {
 		return nil, err
 	}

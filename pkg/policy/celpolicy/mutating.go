@@ -36,7 +36,7 @@ type mutator struct {
 }
 
 func compileMutating(s *scope, object *unstructured.Unstructured) (*policy.Rules, error) {
-	spec, err := specOf[api.MutatingPolicySpec](object)
+	spec, err := policy.DecodeSpec[api.MutatingPolicySpec](object)
 	if err != nil {
 		return nil, err
 	}

@@ -6,12 +6,9 @@
 package classic
 
 import (
-	"encoding/json"
-	"errors"
 	"fmt"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	kjson "sigs.k8s.io/json"
 
 	"github.com/understudy/understudy/pkg/api"
 	"github.com/understudy/understudy/pkg/policy"
@@ -58,29 +55,6 @@ type compiler struct {
 	options policy.Options
 	// namespace is empty for a cluster-wide policy.
 	namespace, name string
-}
-
-func decodeSpec[T any](object *unstructured.Unstructured) (*T, error) {
-	encoded, err := json.Marshal(object.Object["spec"])
-	if err != nil {
-		return nil, at("spec", err)
-	}
-	var spec *T
-	if err := decode(encoded, &spec); err != nil {
-		return nil, at("spec", err)
-	}
-	if spec == nil {
-		return nil, errors.New("spec is missing")
-	}
-	return spec, nil
-}
-
-func decode[T any](encoded []byte, into *T) error {
-	err := kjson.UnmarshalCaseSensitivePreserveInts(encoded, into)
-	if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return at(mistyped.Field, fmt.Errorf("it cannot be of type %s", mistyped.Value))
-	}
-	return err
 }
 
 // at puts the name of a field before an error, if there is one.

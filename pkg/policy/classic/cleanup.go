@@ -23,7 +23,7 @@ type judge struct {
 }
 
 func (c compiler) cleanup(object *unstructured.Unstructured) (*policy.Rules, error) {
-	spec, err := decodeSpec[api.CleanupPolicySpec](object)
+	spec, err := policy.DecodeSpec[api.CleanupPolicySpec](object)
 	if err != nil {
 		return nil, err
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/understudy/understudy/pkg/api"
 	"github.com/understudy/understudy/pkg/expr/jmes"
+	"github.com/understudy/understudy/pkg/policy"
 )
 
 func (v variables) conditions(spec *api.Conditions, dialect jmes.Dialect) (*jmes.Conditions, error) {
@@ -32,9 +33,9 @@ func decodeConditions(raw *runtime.RawExtension) (*api.Conditions, error) {
 	case !isSet(raw):
 		return spec, nil
 	case bytes.HasPrefix(raw.Raw, []byte("[")):
-		return spec, decode(raw.Raw, &spec.All)
+		return spec, policy.Decode("", raw.Raw, &spec.All)
 	}
-	return spec, cmp.Or(decode(raw.Raw, spec), checkConditionKeys(raw))
+	return spec, cmp.Or(policy.Decode("", raw.Raw, spec), checkConditionKeys(raw))
 }
 
 func (v variables) rulePreconditions(raw *runtime.RawExtension) (*jmes.Conditions, error) {

@@ -22,7 +22,7 @@ type exception struct {
 
 // CompileException compiles a PolicyException of the kyverno.io group.
 func CompileException(object *unstructured.Unstructured) (policy.Exception, error) {
-	spec, err := decodeSpec[api.PolicyExceptionSpec](object)
+	spec, err := policy.DecodeSpec[api.PolicyExceptionSpec](object)
 	if err != nil {
 		return nil, err
 	}

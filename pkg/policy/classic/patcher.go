@@ -10,6 +10,7 @@ import (
 	"github.com/understudy/understudy/pkg/api"
 	"github.com/understudy/understudy/pkg/expr/jmes"
 	"github.com/understudy/understudy/pkg/expr/patch"
+	"github.com/understudy/understudy/pkg/policy"
 )
 
 const (
@@ -68,8 +69,8 @@ func (c compiler) patchLoop(spec api.MutationForEach, depth int, v variables) (l
 	}
 	var inner []api.MutationForEach
 	if isSet(spec.ForEach) {
-		if err := decode(spec.ForEach.Raw, &inner); err != nil {
-			return l, at("foreach", err)
+		if err := policy.Decode("foreach", spec.ForEach.Raw, &inner); err != nil {
+			return l, err
 		}
 	}
 	l.body, err = c.compilePatcher(spec.MutationPatch, inner, depth+1, v)

@@ -30,7 +30,7 @@ type policyCompiler struct {
 }
 
 func (c compiler) policy(object *unstructured.Unstructured) (*policy.Rules, error) {
-	spec, err := decodeSpec[api.PolicySpec](object)
+	spec, err := policy.DecodeSpec[api.PolicySpec](object)
 	if err != nil {
 		return nil, err
 	}
