@@ -58,9 +58,6 @@ const (
 	CleanupController    = "kyverno-cleanup-controller"
 )
 
-// Propagations are the ways in which a deletion can treat an object's dependents.
-var Propagations = []metav1.DeletionPropagation{metav1.DeletePropagationForeground, metav1.DeletePropagationBackground, metav1.DeletePropagationOrphan}
-
 // The field managers that Understudy writes as.
 const (
 	GenerateManager = "kyverno-generate"

@@ -13,13 +13,12 @@ import (
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/admission/plugin/webhook/predicates/rules"
 
+	"github.com/understudy/understudy/pkg/api"
 	"github.com/understudy/understudy/pkg/policy"
 	"github.com/understudy/understudy/pkg/world"
 )
 
 const wildcard = "*"
-
-var allOperations = []admissionv1.Operation{admissionv1.Create, admissionv1.Update, admissionv1.Delete, admissionv1.Connect}
 
 type resourceRule = admissionregistrationv1.NamedRuleWithOperations
 
@@ -149,7 +148,7 @@ func (c *constraints) everAddresses(s subject) bool {
 			if _, s.resource.Subresource = splitResource(spelled); s.resource.Subresource == wildcard {
 				s.resource.Subresource = ""
 			}
-			if slices.ContainsFunc(allOperations, func(operation admissionv1.Operation) bool { return c.addresses(s, operation) }) {
+			if slices.ContainsFunc(api.Operations, func(operation admissionv1.Operation) bool { return c.addresses(s, operation) }) {
 				return true
 			}
 		}

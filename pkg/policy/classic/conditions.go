@@ -76,8 +76,8 @@ func checkOperationValue(condition api.Condition) error {
 		values = []any{value}
 	}
 	for _, value := range values {
-		if text, _ := value.(string); text != "" && !isGlob(text) && len(jmes.Variables(text)) == 0 && !slices.Contains(operations, admissionv1.Operation(text)) {
-			return fmt.Errorf("request.operation is compared with %q, which is none of %v", text, operations)
+		if text, _ := value.(string); text != "" && !isGlob(text) && len(jmes.Variables(text)) == 0 && !slices.Contains(api.Operations, admissionv1.Operation(text)) {
+			return fmt.Errorf("request.operation is compared with %q, which is none of %v", text, api.Operations)
 		}
 	}
 	return nil

@@ -40,8 +40,6 @@ type filter struct {
 	empty bool
 }
 
-var operations = []admissionv1.Operation{admissionv1.Create, admissionv1.Update, admissionv1.Delete, admissionv1.Connect}
-
 func compileFilter(spec api.ResourceFilter, purpose purpose) (*filter, error) {
 	resources := &spec.Resources
 	if resources.Name != "" {
@@ -51,8 +49,8 @@ func compileFilter(spec api.ResourceFilter, purpose purpose) (*filter, error) {
 		resources.Names = []string{resources.Name}
 	}
 	for _, operation := range resources.Operations {
-		if !slices.Contains(operations, operation) {
-			return nil, fmt.Errorf("resources.operations: %q is none of %v", operation, operations)
+		if !slices.Contains(api.Operations, operation) {
+			return nil, fmt.Errorf("resources.operations: %q is none of %v", operation, api.Operations)
 		}
 	}
 	if err := checkRequester(spec); err != nil {
