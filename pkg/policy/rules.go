@@ -150,6 +150,12 @@ type Selection struct {
 	Patch func(ctx context.Context, target *unstructured.Unstructured) (*unstructured.Unstructured, Outcome, error)
 }
 
+// Renames is whether a patch has changed its target's apiVersion, kind, namespace or name, which none may.
+func Renames(target, patched *unstructured.Unstructured) bool {
+	return patched.GroupVersionKind() != target.GroupVersionKind() ||
+		patched.GetNamespace() != target.GetNamespace() || patched.GetName() != target.GetName()
+}
+
 // DeleteRule deletes the objects that it selects, on a schedule.
 type DeleteRule struct {
 	Match Matcher

@@ -72,7 +72,7 @@ func (m *mutator) mutate(ctx context.Context, e *celexpr.Evaluation, target *uns
 		if err != nil {
 			return fmt.Errorf("%s: %w", mutation.program.Field(), err)
 		}
-		if patched.GroupVersionKind() != target.GroupVersionKind() || patched.GetNamespace() != target.GetNamespace() || patched.GetName() != target.GetName() {
+		if policy.Renames(target, patched) {
 			return fmt.Errorf("%s: a mutation cannot change the apiVersion, the kind, the namespace or the name", mutation.program.Field())
 		}
 		e.Object = patched.Object

@@ -120,7 +120,7 @@ func (r *patchRun) patch(ctx context.Context, target *unstructured.Unstructured)
 		return nil, outcome, at("mutate", err)
 	}
 	patched := &unstructured.Unstructured{Object: fields}
-	if patched.GroupVersionKind() != target.GroupVersionKind() || patched.GetNamespace() != target.GetNamespace() || patched.GetName() != target.GetName() {
+	if policy.Renames(target, patched) {
 		return nil, outcome, errRenamed
 	}
 	return patched, outcome, nil
