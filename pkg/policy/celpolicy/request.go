@@ -81,14 +81,8 @@ func (r *request) current() map[string]any {
 
 // fields is the value of request. As in an AdmissionRequest's JSON, empty strings are left out.
 func (r *request) fields() map[string]any {
-	kind := map[string]any{"group": r.resource.Group, "version": r.resource.Version, "kind": r.resource.Kind}
-	resource := map[string]any{"group": r.resource.Group, "version": r.resource.Version, "resource": r.resource.Plural}
-	fields := map[string]any{
-		"uid": "", "kind": kind, "resource": resource, "requestKind": kind, "requestResource": resource,
-		"dryRun": false, "options": nil,
-	}
-	setText(fields, "subResource", r.resource.Subresource)
-	setText(fields, "requestSubResource", r.resource.Subresource)
+	fields := policy.ResourceFields(r.resource)
+	fields["uid"], fields["dryRun"], fields["options"] = "", false, nil
 	maps.Copy(fields, r.details)
 	setText(fields, "name", r.name)
 	setText(fields, "namespace", r.namespace)

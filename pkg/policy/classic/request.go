@@ -60,13 +60,8 @@ func (s *triggerScope) buildRequest() {
 	if !s.wholeRequest {
 		return
 	}
-	r := s.in.Resource
-	kind := map[string]any{"group": r.Group, "version": r.Version, "kind": r.Kind}
-	resource := map[string]any{"group": r.Group, "version": r.Version, "resource": r.Plural}
-	whole := map[string]any{"kind": kind, "requestKind": kind, "resource": resource, "requestResource": resource, "dryRun": false}
-	if r.Subresource != "" {
-		whole["subResource"], whole["requestSubResource"] = r.Subresource, r.Subresource
-	}
+	whole := policy.ResourceFields(s.in.Resource)
+	whole["dryRun"] = false
 	maps.Copy(whole, request.Details)
 	maps.Copy(whole, s.request)
 	whole["userInfo"], whole["roles"], whole["clusterRoles"] = policy.UserFields(request.UserInfo), jmes.List(request.Roles), jmes.List(request.ClusterRoles)
