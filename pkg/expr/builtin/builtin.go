@@ -31,6 +31,17 @@ func SHA256(text string) string {
 	return hex.EncodeToString(sum[:])
 }
 
+// MaxExactInteger is the bound up to which a float64 holds every whole number.
+const MaxExactInteger = 1 << 53
+
+// WholeIfExact makes a whole number an int64, as a trip through the API server would.
+func WholeIfExact(number float64) any {
+	if number == math.Trunc(number) && math.Abs(number) <= MaxExactInteger {
+		return int64(number)
+	}
+	return number
+}
+
 // Round keeps that many decimal places, with halves going away from zero. Negative places round to
 // tens, hundreds and so on.
 func Round(value float64, places int) float64 {

@@ -10,14 +10,12 @@ import (
 	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/common/types/traits"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/understudy/understudy/pkg/expr/builtin"
 )
 
-const (
-	// maxExact is the bound up to which a float64 holds every whole number.
-	maxExact = 1 << 53
-	// valueOverhead is what a value counts towards MaxValueSize besides its text.
-	valueOverhead = 8
-)
+// valueOverhead is what a value counts towards MaxValueSize besides its text.
+const valueOverhead = 8
 
 // str is a string value, or empty for a value of another type.
 func str(value ref.Val) string {
@@ -45,7 +43,7 @@ func parsedValue(value any) ref.Val {
 		}
 		return types.NewRefValList(adapter, elements)
 	case int64:
-		if -maxExact <= value && value <= maxExact {
+		if -builtin.MaxExactInteger <= value && value <= builtin.MaxExactInteger {
 			return types.Double(value)
 		}
 	}
@@ -186,19 +184,11 @@ func scalarOf(value ref.Val) (any, error) {
 		if math.IsNaN(number) || math.IsInf(number, 0) {
 			return nil, errors.New("a number is not finite")
 		}
-		return wholeIfExact(number), nil
+		return builtin.WholeIfExact(number), nil
 	case types.Bytes:
 		return base64.StdEncoding.EncodeToString(value), nil
 	case types.Timestamp, types.Duration:
 		return str(value.ConvertToType(types.StringType)), nil
 	}
 	return nil, fmt.Errorf("a %s has no JSON form", value.Type().TypeName())
-}
-
-// wholeIfExact gives a number the type that it has once it has been through the API server.
-func wholeIfExact(number float64) any {
-	if number == math.Trunc(number) && math.Abs(number) <= maxExact {
-		return int64(number)
-	}
-	return number
 }

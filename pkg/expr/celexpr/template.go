@@ -245,7 +245,7 @@ func readScalar(node *yaml.Node) (part, error) {
 		if math.IsNaN(value) || math.IsInf(value, 0) {
 			return nil, fmt.Errorf("line %d: a number is not finite", node.Line)
 		}
-		return constant{wholeIfExact(value)}, nil
+		return constant{builtin.WholeIfExact(value)}, nil
 	case nil, bool, int64, string:
 		return constant{value}, nil
 	}

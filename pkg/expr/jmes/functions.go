@@ -7,6 +7,7 @@ import (
 	"math"
 	"strings"
 
+	"github.com/understudy/understudy/pkg/expr/builtin"
 	"github.com/understudy/understudy/pkg/expr/pattern"
 )
 
@@ -142,7 +143,7 @@ func (e *evaluation) call(n *node, current any) (any, error) {
 		if math.IsNaN(typed) || math.IsInf(typed, 0) {
 			return nil, fmt.Errorf("%s(): %w", n.name, errOutOfRange)
 		}
-		result = fromFloat(typed)
+		result = builtin.WholeIfExact(typed)
 	case string:
 		if len(typed) > MaxValueSize {
 			return nil, fmt.Errorf("%s(): %w", n.name, errTooLarge)

@@ -5,12 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"maps"
-	"math"
 	"slices"
-)
 
-// maxExactInteger is the last of the run of integers that a float64 holds exactly.
-const maxExactInteger = 1 << 53
+	"github.com/understudy/understudy/pkg/expr/builtin"
+)
 
 // TypeOf names a value's JSON type.
 func TypeOf(value any) string { return kindOf(value).String() }
@@ -65,25 +63,17 @@ func toFloat(value any) (float64, bool) {
 
 func toInteger(value any) (int64, bool) {
 	if f, ok := value.(float64); ok {
-		value = fromFloat(f)
+		value = builtin.WholeIfExact(f)
 	}
 	n, ok := value.(int64)
 	return n, ok
 }
 
-// fromFloat makes a whole number an int64, as decoding its JSON would.
-func fromFloat(f float64) any {
-	if f == math.Trunc(f) && math.Abs(f) <= maxExactInteger {
-		return int64(f)
-	}
-	return f
-}
-
-// withIntegers applies fromFloat throughout, copying only what it changes.
+// withIntegers applies builtin.WholeIfExact throughout, copying only what it changes.
 func withIntegers(value any) (result any, changed bool) {
 	switch typed := value.(type) {
 	case float64:
-		result = fromFloat(typed)
+		result = builtin.WholeIfExact(typed)
 		_, changed = result.(int64)
 		return result, changed
 	case map[string]any:
