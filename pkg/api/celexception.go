@@ -9,11 +9,8 @@ import (
 // decides how that is reported.
 const ExceptionPriorityLabel = "polex.kyverno.io/priority"
 
-// The values of CELPolicyExceptionSpec.ReportResult.
-const (
-	ReportResultSkip = "skip"
-	ReportResultPass = "pass"
-)
+// ReportResultPass, as an exception's ReportResult, has what it exempts reported as passing.
+const ReportResultPass = "pass"
 
 // CELPolicyException is the PolicyException of the group policies.kyverno.io. It has no status.
 type CELPolicyException struct {

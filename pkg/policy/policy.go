@@ -4,6 +4,8 @@ package policy
 
 import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/understudy/understudy/pkg/api"
 )
 
 // Rules is what one policy asks of a background controller. It is immutable and safe to share.
@@ -16,15 +18,7 @@ type Rules struct {
 	// as `rule "check-labels" validates`.
 	AdmissionOnly []string
 	// Count tallies a classic policy's rules, for its status.
-	Count Count
-}
-
-// Count is a classic policy's status.rulecount.
-type Count struct {
-	Validate     int `json:"validate"`
-	Generate     int `json:"generate"`
-	Mutate       int `json:"mutate"`
-	VerifyImages int `json:"verifyimages"`
+	Count api.RuleCount
 }
 
 // Options are the controller's flags that decide how a policy compiles.

@@ -3,8 +3,8 @@
 package builtin
 
 import (
-	"crypto/md5"  //nolint:gosec // Policies ask for this hash by name.
-	"crypto/sha1" //nolint:gosec // Policies ask for this hash by name.
+	"crypto/md5"
+	"crypto/sha1"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -15,13 +15,13 @@ import (
 
 // MD5 is the text's hash in lower-case hex.
 func MD5(text string) string {
-	sum := md5.Sum([]byte(text)) //nolint:gosec // See the import.
+	sum := md5.Sum([]byte(text))
 	return hex.EncodeToString(sum[:])
 }
 
 // SHA1 is the text's hash in lower-case hex.
 func SHA1(text string) string {
-	sum := sha1.Sum([]byte(text)) //nolint:gosec // See the import.
+	sum := sha1.Sum([]byte(text))
 	return hex.EncodeToString(sum[:])
 }
 

@@ -13,12 +13,12 @@ import (
 )
 
 func seeded(seed uint64) *rand.Rand {
-	return rand.New(rand.NewPCG(seed, 0)) //nolint:gosec // Tests want the same strings each time.
+	return rand.New(rand.NewPCG(seed, 0))
 }
 
 func FuzzRandomFitsItsPatternAndRepeats(f *testing.F) {
 	for i, pattern := range []string{"[0-9a-z]{8}", `id-\d+`, "(a|bc)*d?", "[^a]{20}", `\S\W.`, "(?i)abc", `\p{Greek}{3,}`, "(", "[^\\x00-\\x{10FFFF}]"} {
-		f.Add(pattern, uint64(i)) //nolint:gosec // It is an index.
+		f.Add(pattern, uint64(i))
 	}
 	f.Fuzz(func(t *testing.T, pattern string, seed uint64) {
 		text, err := builtin.Random(pattern, seeded(seed))

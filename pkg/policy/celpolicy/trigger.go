@@ -7,6 +7,7 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/understudy/understudy/pkg/policy"
 	"github.com/understudy/understudy/pkg/world"
@@ -57,7 +58,7 @@ func (t triggers) matches(ctx context.Context, in *policy.Input, r *request) (bo
 func (t triggers) rule(reads policy.Reads, onRequests bool, skipBackgroundRequests *bool) policy.Rule {
 	rule := policy.Rule{
 		Match: t, Reads: reads | t.reads(), OnRequests: onRequests,
-		OnOwnRequests: skipBackgroundRequests != nil && !*skipBackgroundRequests,
+		OnOwnRequests: !ptr.Deref(skipBackgroundRequests, true),
 	}
 	if onRequests {
 		rule.NeedsAdmission = t.needsAdmission(reads)

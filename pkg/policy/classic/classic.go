@@ -25,8 +25,6 @@ const (
 	MaxTargets = 10_000
 	// MaxForEachSize caps the bytes that a rule's loops render for one trigger, or one patched target.
 	MaxForEachSize = 64 << 20
-	// MaxRuleNameLength is what fits in a label.
-	MaxRuleNameLength = 63
 )
 
 // Compile compiles a ClusterPolicy, Policy, ClusterCleanupPolicy or CleanupPolicy. It refuses what

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	admissionv1 "k8s.io/api/admission/v1"
 
+	"github.com/understudy/understudy/pkg/api"
 	"github.com/understudy/understudy/pkg/policy"
 	"github.com/understudy/understudy/pkg/policy/classic"
 	"github.com/understudy/understudy/pkg/world/worldtest"
@@ -89,7 +90,7 @@ func TestRulesAreCountedAndThoseForAdmissionNamed(t *testing.T) {
 		{name: m, `+onPods+`, mutate: {patchStrategicMerge: {a: b}}},
 		{name: e, `+onPods+`, mutate: {targets: [{kind: Secret}], patchStrategicMerge: {a: b}}, generate: {}},
 		{name: g, `+onPods+`, `+generates+`, validate: {}, mutate: {}}]`)
-	assert.Equal(t, policy.Count{Validate: 1, VerifyImages: 1, Mutate: 2, Generate: 1}, rules.Count)
+	assert.Equal(t, api.RuleCount{Validate: 1, VerifyImages: 1, Mutate: 2, Generate: 1}, rules.Count)
 	assert.Equal(t, []string{`rule "v" validates`, `rule "i" verifies images`, `rule "m" mutates the request`}, rules.AdmissionOnly)
 	assert.Len(t, rules.Generate, 1)
 	assert.Len(t, rules.Mutate, 1)

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -51,8 +52,8 @@ func (c compiler) policy(object *unstructured.Unstructured) (*policy.Rules, erro
 		switch {
 		case rule.Name == "":
 			return nil, atIndex("spec.rules", i, errors.New("a rule needs a name"))
-		case len(rule.Name) > MaxRuleNameLength:
-			err = fmt.Errorf("its name is longer than %d bytes", MaxRuleNameLength)
+		case len(rule.Name) > content.LabelValueMaxLength:
+			err = fmt.Errorf("its name is longer than %d bytes", content.LabelValueMaxLength)
 		case names.Has(rule.Name):
 			err = errors.New("another rule has the same name")
 		default:
@@ -69,8 +70,8 @@ func (c compiler) policy(object *unstructured.Unstructured) (*policy.Rules, erro
 func (p *policyCompiler) check() error {
 	writes := slices.ContainsFunc(p.spec.Rules, func(rule api.Rule) bool { return generates(rule) || mutates(rule) })
 	switch {
-	case len(p.name) > MaxRuleNameLength:
-		return fmt.Errorf("the policy's name is longer than %d bytes, so it does not fit in a label", MaxRuleNameLength)
+	case len(p.name) > content.LabelValueMaxLength:
+		return fmt.Errorf("the policy's name is longer than %d bytes, so it does not fit in a label", content.LabelValueMaxLength)
 	case p.spec.ApplyRules != "" && p.spec.ApplyRules != "All" && p.spec.ApplyRules != "One":
 		return field.NotSupported(field.NewPath("spec", "applyRules"), p.spec.ApplyRules, []string{"All", "One"})
 	case writes && !ptr.Deref(p.spec.Admission, true):

@@ -64,7 +64,7 @@ func New(objects ...*unstructured.Unstructured) *World {
 		Types:   managedfields.NewDeducedTypeConverter(),
 		Time:    time.Date(2026, time.March, 1, 12, 0, 0, 0, time.UTC),
 		Config:  world.Settings{DefaultRegistry: "docker.io", DefaultRegistryMutation: true},
-		chance:  rand.New(rand.NewPCG(1, 2)), //nolint:gosec // Tests want the same strings each time.
+		chance:  rand.New(rand.NewPCG(1, 2)),
 	}
 }
 
