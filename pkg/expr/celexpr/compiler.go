@@ -128,7 +128,7 @@ func (c *Compiler) Conditions(field string, conditions []admissionregistrationv1
 		case c.options.Family != Webhook:
 			compiled[i], err = c.Compile(field, condition.Expression, Bool)
 		case c.mentions(condition.Expression, authorizerName):
-			compiled[i] = &Program{Usage: Usage{Request: requesterOnly}, root: interpreter.NewConstValue(0, types.True)}
+			compiled[i] = &Program{Usage: Usage{Request: wholeUserInfo}, root: interpreter.NewConstValue(0, types.True)}
 		default:
 			compiled[i], err = c.Compile(field, condition.Expression, Result{types.BoolType, types.DynType})
 		}

@@ -13,10 +13,10 @@ import (
 )
 
 const (
-	requesterOnly = policy.Username | policy.Groups | policy.Credentials
+	wholeUserInfo = policy.Username | policy.Groups | policy.Credentials
 	wholeObject   = policy.TriggerIdentity | policy.Body
 	oldObject     = policy.TriggerIdentity | policy.OldObject
-	wholeRequest  = wholeObject | oldObject | policy.Operation | policy.Details | requesterOnly
+	wholeRequest  = wholeObject | oldObject | policy.Operation | policy.Details | wholeUserInfo
 )
 
 // Usage is what an expression may look at and make, as far as its text tells. It errs towards more.
@@ -137,7 +137,7 @@ func userReads(field string) policy.Reads {
 	case "uid", "extra":
 		return policy.Credentials
 	}
-	return requesterOnly
+	return wholeUserInfo
 }
 
 // path is the fields that are selected from a name, for as long as they are literal.

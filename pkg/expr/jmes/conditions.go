@@ -5,10 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/runtime"
-
 	"github.com/understudy/understudy/pkg/api"
-	"github.com/understudy/understudy/pkg/expr/builtin"
 )
 
 // Conditions are compiled preconditions or conditions. Nil always holds.
@@ -84,23 +81,6 @@ func (c *Conditions) compileGroup(name string, specs []api.Condition, dialect Di
 		group.conditions = append(group.conditions, compiled)
 	}
 	return group, nil
-}
-
-// Decode reads a free-form field of a policy. One that is not set is null.
-func Decode(raw *runtime.RawExtension) (any, error) {
-	if raw == nil || len(raw.Raw) == 0 {
-		return nil, nil
-	}
-	return builtin.ParseJSON(string(raw.Raw))
-}
-
-// CompileRaw compiles a free-form field of a policy as a template on its own.
-func CompileRaw(raw *runtime.RawExtension) (*Template, error) {
-	value, err := Decode(raw)
-	if err != nil {
-		return nil, err
-	}
-	return CompileTemplate(value, Site{})
 }
 
 // Usage is what Hold may look at.

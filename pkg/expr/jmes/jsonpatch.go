@@ -56,12 +56,6 @@ func CompileJSONPatch(source string) (*Template, error) {
 	return &Template{root: root, usage: t.Usage()}, nil
 }
 
-// Constant gives the template's value if it has no variables.
-func (t *Template) Constant() (any, bool) {
-	fixed, ok := t.root.(constant)
-	return fixed.value, ok
-}
-
 // patchLeaves puts the variables back into the strings of a parsed patch.
 type patchLeaves struct {
 	parts []part

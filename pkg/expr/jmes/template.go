@@ -9,6 +9,9 @@ import (
 	"strconv"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/understudy/understudy/pkg/expr/builtin"
 	"github.com/understudy/understudy/pkg/expr/pattern"
 )
 
@@ -62,8 +65,31 @@ func CompileTemplate(document any, site Site) (*Template, error) {
 	return &Template{root: root, usage: usage}, nil
 }
 
+// Decode reads a free-form field of a policy. One that is not set is null.
+func Decode(raw *runtime.RawExtension) (any, error) {
+	if raw == nil || len(raw.Raw) == 0 {
+		return nil, nil
+	}
+	return builtin.ParseJSON(string(raw.Raw))
+}
+
+// CompileRaw compiles a free-form field of a policy as a template on its own.
+func CompileRaw(raw *runtime.RawExtension) (*Template, error) {
+	value, err := Decode(raw)
+	if err != nil {
+		return nil, err
+	}
+	return CompileTemplate(value, Site{})
+}
+
 // Usage is what rendering may look at.
 func (t *Template) Usage() Usage { return t.usage }
+
+// Constant gives the template's value if it has no variables.
+func (t *Template) Constant() (any, bool) {
+	fixed, ok := t.root.(constant)
+	return fixed.value, ok
+}
 
 // Render gives the value with its variables filled in. The caller must not change it.
 func (t *Template) Render(ctx context.Context, scope Scope) (any, error) {
