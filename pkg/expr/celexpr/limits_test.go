@@ -19,20 +19,25 @@ func repeated(seed, step string, times int, last string) string {
 }
 
 func TestRunawayExpressionsStopInBoundedMemory(t *testing.T) {
+	// A turn pays for its whole body, so operands that are never reached use the budget up in fewer
+	// turns. Each of the three loops alone is far below the limit.
+	loops := `cel.bind(l, lists.range(1000), l.all(a, l.all(b, l.all(c, c >= 0` + strings.Repeat(" || c < 0", 50) + `))))`
+	// Text at the leaves does the same for a shared list.
+	text := `dyn(["` + strings.Repeat("a", 4000) + `"])`
 	f := newFixture(t, generating)
 	for name, source := range map[string]string{
-		"nested loops":         `cel.bind(l, lists.range(1000), l.all(a, l.all(b, l.all(c, true))))`,
-		"hidden by or":         `cel.bind(l, lists.range(1000), l.all(a, l.all(b, l.all(c, true)))) || true`,
+		"nested loops":         loops,
+		"hidden by or":         loops + " || true",
 		"many maps":            `lists.range(900000).map(n, {"a": n})`,
 		"doubling text":        repeated(`"a"`, "x + x", 40, "x"),
 		"doubling list":        repeated(`[1]`, "x + x", 40, "x"),
 		"shared list as JSON":  repeated(`dyn([1])`, "dyn([x, x])", 40, "x"),
 		"shared list compared": repeated(`dyn([1])`, "dyn([x, x])", 40, "x == x"),
-		"shared list searched": repeated(`dyn([1])`, "dyn([x, x])", 40, "x in [x]"),
-		"shared list printed":  repeated(`dyn([1])`, "dyn([x, x])", 40, `"%s".format([x])`),
+		"shared list searched": repeated(text, "dyn([x, x])", 40, "x in [x]"),
+		"shared list printed":  repeated(text, "dyn([x, x])", 40, `"%s".format([x])`),
 		"replace":              repeated(`"a"`, "x + x", 17, `x.replace("a", x)`),
 		"regex replace":        repeated(`"a"`, "x + x", 14, `regex.replace(x, "a", x)`),
-		"all matches":          repeated(`"a"`, "x + x", 22, `x.findAll("")`),
+		"all matches":          repeated(`"a"`, "x + x", 15, `x.findAll("|`+strings.Repeat("(b)", 100)+`")`),
 		"join":                 repeated(`"a"`, "x + x", 20, `lists.range(10000).map(n, x).join()`),
 		"pairs":                `lists.range(100000).distinct()`,
 	} {
