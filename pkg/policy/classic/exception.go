@@ -50,6 +50,13 @@ func (e *exception) Covers(kind, namespace, name string) bool {
 		slices.ContainsFunc(e.rules, func(rules api.ExceptedRules) bool { return rules.PolicyName == key })
 }
 
+// Reads is what the exception's conditions look at, on top of what the policy's rule does.
+func (e *exception) Reads() policy.Reads {
+	vars := triggerVariables()
+	vars.count(e.conditions.Usage())
+	return vars.total.reads
+}
+
 func (e *exception) names(namespace, name, rule string) bool {
 	key := policyKey(namespace, name)
 	return slices.ContainsFunc(e.rules, func(rules api.ExceptedRules) bool {

@@ -201,3 +201,15 @@ func TestAnExceptionCoversClassicPoliciesByKey(t *testing.T) {
 	assert.False(t, exception.Covers("Policy", "team", "p"))
 	assert.False(t, exception.Covers("GeneratingPolicy", "", "p"))
 }
+
+// A classic exception used to tell nothing, so its conditions got a request without the old object.
+func TestAnExceptionTellsWhatItsConditionsRead(t *testing.T) {
+	const named = `exceptions: [{policyName: p, ruleNames: [r]}], ` + onPods
+	for spec, want := range map[string]policy.Reads{
+		named: 0,
+		named + `, ` + equals("request.oldObject.spec.priority", "3"): policy.TriggerIdentity | policy.OldObject,
+		named + `, ` + equals("request.userInfo.username", "alice"):   policy.Username,
+	} {
+		assert.Equal(t, want, policy.ReadsOf([]policy.Exception{exceptionOf(t, spec)}), spec)
+	}
+}
