@@ -9,7 +9,7 @@ import (
 // decides how that is reported.
 const ExceptionPriorityLabel = "polex.kyverno.io/priority"
 
-// ReportResultPass, as an exception's ReportResult, has what it exempts reported as passing.
+// ReportResultPass is the ReportResult that reports an exempted object as passing.
 const ReportResultPass = "pass"
 
 // CELPolicyException is the PolicyException of the group policies.kyverno.io. It has no status.
