@@ -6,7 +6,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
+	"strconv"
 	"strings"
 
 	"go.uber.org/zap"
@@ -67,7 +67,7 @@ func Find(ctx context.Context, client *cluster.Client, namespace string) (Contro
 		}
 		for _, object := range found {
 			// One that stands in for the cleanup controller alone has no say in how rules run.
-			if c := fromDeployment(object.(*unstructured.Unstructured)); c.Flags["controllers"] != "cleanup" {
+			if c := fromDeployment(object.(*unstructured.Unstructured)); !c.onlyCleans() {
 				return c, nil
 			}
 		}
@@ -112,11 +112,18 @@ func fromDeployment(object *unstructured.Unstructured) Controller {
 	for _, variable := range pod.Containers[0].Env {
 		c.Env[variable.Name] = variable.Value
 	}
-	c.Standalone = c.Flags["standalone"] == "true"
-	controllers, listed := c.Flags["controllers"]
-	c.Cleans = slices.Contains(strings.Split(controllers, ","), "cleanup") || c.Standalone && !listed
+	c.Standalone, _ = strconv.ParseBool(c.Flags["standalone"]) // It is false if the flag is absent.
+	named := c.controllers()
+	c.Cleans = named.Has("cleanup") || c.Standalone && named.Len() == 0
 	return c
 }
+
+// controllers reads --controllers as the controller does, which splits a list at commas and spaces.
+func (c Controller) controllers() sets.Set[string] {
+	return sets.New(strings.Fields(strings.ReplaceAll(c.Flags["controllers"], ",", " "))...)
+}
+
+func (c Controller) onlyCleans() bool { return c.controllers().Equal(sets.New("cleanup")) }
 
 // parseFlags needs no list of flags, because the controller takes no other arguments.
 func parseFlags(args []string) map[string]string {
