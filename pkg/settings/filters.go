@@ -19,9 +19,9 @@ type filter struct {
 
 var bracketed = regexp.MustCompile(`\[([^\[\]]*)\]`)
 
-// ParseFilters reads a series of [kind,namespace,name]. It returns those that it can read, even with
+// parseFilters reads a series of [kind,namespace,name]. It returns those that it can read, even with
 // an error.
-func ParseFilters(text string) (Filters, error) {
+func parseFilters(text string) (Filters, error) {
 	var filters Filters
 	var err error
 	for _, match := range bracketed.FindAllStringSubmatch(text, -1) {

@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -11,7 +12,7 @@ import (
 )
 
 func TestFiltersCoverWhatTheyName(t *testing.T) {
-	filters, err := ParseFilters("[Secret,*,*]\r\n [*/*, kube-system, *] [ConfigMap,team-?,app-*]")
+	filters, err := parseFilters("[Secret,*,*]\r\n [*/*, kube-system, *] [ConfigMap,team-?,app-*]")
 	require.NoError(t, err)
 	assert.True(t, filters.Cover(cluster.Secrets, "any", "any"))
 	assert.True(t, filters.Cover(cluster.ConfigMaps, "kube-system", "any"))
@@ -34,7 +35,7 @@ func TestABadValueIsNamedAndTheRestAreRead(t *testing.T) {
 }
 
 func TestTheMetricsConfigMapIsRead(t *testing.T) {
-	exposure, err := ParseExposure(map[string]string{
+	exposure, err := parseExposure(map[string]string{
 		"namespaces": `{"exclude":["a"]}`, "bucketBoundaries": "0.1, 1", "metricsExposure": `{"kyverno_info":{"enabled":false}}`,
 	})
 	require.NoError(t, err)
@@ -46,8 +47,8 @@ func TestTheMetricsConfigMapIsRead(t *testing.T) {
 func FuzzFiltersNeverOutnumberTheirBrackets(f *testing.F) {
 	f.Add("[Pod/*,a,b][[,]]")
 	f.Fuzz(func(t *testing.T, text string) {
-		filters, _ := ParseFilters(text)
+		filters, _ := parseFilters(text)
 		filters.Cover(cluster.Secrets, "a", "b")
-		assert.LessOrEqual(t, len(filters), len(text)/2)
+		assert.LessOrEqual(t, len(filters), min(strings.Count(text, "["), strings.Count(text, "]")))
 	})
 }
