@@ -2,16 +2,12 @@ package status
 
 import (
 	"context"
-	"net/http"
 	"time"
 
 	"go.uber.org/zap"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/understudy/understudy/pkg/api"
 	"github.com/understudy/understudy/pkg/catalog"
@@ -25,7 +21,7 @@ const lateAfter = time.Minute
 
 // readPolicies fails on a refusal only if no kind can be read.
 func (r *reading) readPolicies(ctx context.Context) error {
-	var refusal error
+	var forbidden error
 	var read, elsewhere int64
 	for _, kind := range (catalog.Controllers{Generate: true, Mutate: true, Cleanup: true}).PolicyKinds() {
 		query := cluster.Query{Resource: cluster.ResourceOf(kind), Namespace: r.Namespace, Bodies: true}
@@ -38,23 +34,23 @@ func (r *reading) readPolicies(ctx context.Context) error {
 		switch {
 		case cluster.IsUnserved(err):
 		case apierrors.IsForbidden(err):
-			refusal = err
+			forbidden = err
 			r.notef("left out the kind %s, which you may not list", kind.Name)
 		case err != nil:
 			return err
-		case kind.Namespaced && r.Namespace != "":
-			all, _ := r.client.Position(ctx, cluster.Query{Resource: query.Resource}) // It only makes a note.
-			elsewhere += max(all.Count-count, 0)
-			fallthrough
 		default:
 			read++
+			if kind.Namespaced && r.Namespace != "" {
+				all, _ := r.client.Position(ctx, cluster.Query{Resource: query.Resource}) // It only makes a note.
+				elsewhere += max(all.Count-count, 0)
+			}
 		}
 	}
 	if elsewhere > 0 {
 		r.notef("left out the policies of other namespaces (%d); --all-namespaces shows them", elsewhere)
 	}
 	if read == 0 {
-		return refusal
+		return forbidden
 	}
 	return nil
 }
@@ -103,51 +99,4 @@ func (r *reading) schedule(rule *Rule, schedule policy.Schedule, object *unstruc
 		rule.Waiting = 1
 		rule.began(rule.NextRun)
 	}
-}
-
-// readWarnings finds the failures of scheduled policies under a separate cleanup controller, which
-// stores no state. A Warning counts until a later run has succeeded.
-func (r *reading) readWarnings(ctx context.Context) error {
-	if r.Controller.Cleans {
-		return nil
-	}
-	for _, rule := range r.rules {
-		if rule.Type != Delete || rule.State != Ready || rule.Failing > 0 {
-			continue
-		}
-		events, err := r.warningsOf(ctx, rule)
-		if err != nil {
-			return err
-		}
-		var latest time.Time
-		for _, event := range events {
-			at := event.EventTime.Time
-			if at.IsZero() {
-				at = event.LastTimestamp.Time
-			}
-			if !at.Before(rule.LastRun) {
-				rule.began(at.Truncate(time.Second))
-				if at.After(latest) {
-					latest, rule.Failing, rule.Cause = at, 1, event.Message
-				}
-			}
-		}
-	}
-	return nil
-}
-
-func (r *reading) warningsOf(ctx context.Context, rule *Rule) ([]corev1.Event, error) {
-	namespace := rule.Namespace
-	if namespace == "" {
-		namespace = metav1.NamespaceDefault
-	}
-	selector := fields.SelectorFromSet(fields.Set{"type": corev1.EventTypeWarning, "involvedObject.kind": rule.PolicyKind, "involvedObject.name": rule.Policy})
-	result := r.client.Request(http.MethodGet).AbsPath("/api/v1/namespaces", namespace, "events").Param("fieldSelector", selector.String()).Do(ctx)
-	if err := result.Error(); err != nil {
-		return nil, err
-	}
-	body, _ := result.Raw() // It has no error.
-	var events corev1.EventList
-	err := json.Unmarshal(body, &events)
-	return events.Items, err
 }
