@@ -21,11 +21,11 @@ var Binary = sync.OnceValues(func() (string, error) {
 		return filepath.Abs(path)
 	}
 	info, ok := debug.ReadBuildInfo()
-	return Build(context.Background(), ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}))
+	return build(context.Background(), ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}))
 })
 
-// Build builds the controller under bin/test and returns its path.
-func Build(ctx context.Context, race bool) (string, error) {
+// build builds the controller under bin/test and returns its path.
+func build(ctx context.Context, race bool) (string, error) {
 	root, err := gobuild.Path()
 	if err != nil {
 		return "", err

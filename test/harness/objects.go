@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,8 +20,8 @@ import (
 	"k8s.io/client-go/dynamic"
 )
 
-// FieldManager owns the fields that the harness writes.
-const FieldManager = "harness"
+// fieldManager owns the fields that the harness writes.
+const fieldManager = "harness"
 
 // Object is an API object of any kind.
 type Object = unstructured.Unstructured
@@ -99,7 +100,7 @@ func (c *Cluster) ApplyObjects(ctx context.Context, objects ...*Object) ([]*Obje
 		if err != nil {
 			return nil, err
 		}
-		applied, err := resource.Apply(ctx, object.GetName(), object, metav1.ApplyOptions{FieldManager: FieldManager, Force: true})
+		applied, err := resource.Apply(ctx, object.GetName(), object, metav1.ApplyOptions{FieldManager: fieldManager, Force: true})
 		if err != nil {
 			return nil, fmt.Errorf("applying %s %s: %w", object.GetKind(), object.GetName(), err)
 		}
@@ -159,7 +160,7 @@ func (c *Cluster) CreateNamespace(ctx context.Context, name string, labels map[s
 	if err != nil {
 		return nil, err
 	}
-	return resource.Create(ctx, namespace, metav1.CreateOptions{FieldManager: FieldManager})
+	return resource.Create(ctx, namespace, metav1.CreateOptions{FieldManager: fieldManager})
 }
 
 func (c *Cluster) resourceOf(ctx context.Context, object *Object) (dynamic.ResourceInterface, error) {
@@ -168,14 +169,10 @@ func (c *Cluster) resourceOf(ctx context.Context, object *Object) (dynamic.Resou
 		return nil, err
 	}
 	resource := c.Dynamic.Resource(mapping.Resource)
-	switch {
-	case mapping.Scope.Name() == meta.RESTScopeNameRoot:
+	if mapping.Scope.Name() == meta.RESTScopeNameRoot {
 		return resource, nil
-	case object.GetNamespace() == "":
-		return resource.Namespace(metav1.NamespaceDefault), nil
-	default:
-		return resource.Namespace(object.GetNamespace()), nil
 	}
+	return resource.Namespace(cmp.Or(object.GetNamespace(), metav1.NamespaceDefault)), nil
 }
 
 // mapping waits for a kind, because discovery learns of a CRD a moment after it is stored.

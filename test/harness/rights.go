@@ -11,8 +11,8 @@ import (
 	"github.com/understudy/understudy/pkg/api"
 )
 
-// AggregationLabel on a ClusterRole gives its rights to the controller.
-const AggregationLabel = "rbac.kyverno.io/aggregate-to-background-controller"
+// aggregationLabel on a ClusterRole gives its rights to the controller.
+const aggregationLabel = "rbac.kyverno.io/aggregate-to-background-controller"
 
 // Mode is a way to run the controller. Its value is the folder of its plain manifests.
 type Mode string
@@ -82,7 +82,7 @@ func Rule(group, resource string, verbs ...string) rbacv1.PolicyRule {
 // controller's account has its rights.
 func (c *Cluster) Grant(ctx context.Context, name string, rules ...rbacv1.PolicyRule) error {
 	role := &rbacv1.ClusterRole{
-		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{AggregationLabel: "true"}},
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{aggregationLabel: "true"}},
 		Rules:      rules,
 	}
 	if _, err := c.Client.RbacV1().ClusterRoles().Create(ctx, role, metav1.CreateOptions{}); err != nil {

@@ -36,23 +36,14 @@ func Await(ctx context.Context, timeout time.Duration, check func(context.Contex
 
 // Parallel calls do for each number below count, on so many workers, and stops at the first error.
 func Parallel(ctx context.Context, workers, count int, do func(ctx context.Context, i int) error) error {
-	numbers := make(chan int, count)
-	for i := range count {
-		numbers <- i
-	}
-	close(numbers)
 	group, ctx := errgroup.WithContext(ctx)
-	for range workers {
+	group.SetLimit(workers)
+	for i := range count {
 		group.Go(func() error {
-			for i := range numbers {
-				if err := ctx.Err(); err != nil {
-					return err
-				}
-				if err := do(ctx, i); err != nil {
-					return err
-				}
+			if err := ctx.Err(); err != nil {
+				return err
 			}
-			return nil
+			return do(ctx, i)
 		})
 	}
 	return group.Wait()

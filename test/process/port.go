@@ -30,5 +30,5 @@ func FreePort() (int, error) {
 	return 0, fmt.Errorf("no loopback port is free among the %d from %d", portCount, firstPort)
 }
 
-// Loopback is the address of a port on this machine.
+// Loopback is the address of a port on the loopback interface.
 func Loopback(port int) string { return fmt.Sprintf("127.0.0.1:%d", port) }

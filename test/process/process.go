@@ -2,7 +2,6 @@
 package process
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"syscall"
 	"time"
 )
@@ -148,7 +148,7 @@ func (p *Process) Output() string {
 
 // explain adds the child's name and last words to an error.
 func (p *Process) explain(err error) error {
-	lines := bytes.SplitAfter([]byte(p.Output()), []byte("\n"))
-	tail := bytes.Join(lines[max(0, len(lines)-tailLines):], nil)
+	lines := strings.SplitAfter(p.Output(), "\n")
+	tail := strings.Join(lines[max(0, len(lines)-tailLines):], "")
 	return fmt.Errorf("%s: %w\nits log ends:\n%s", filepath.Base(p.spec.Path), err, tail)
 }
