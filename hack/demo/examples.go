@@ -2,12 +2,10 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/understudy/understudy/pkg/api"
@@ -60,8 +58,7 @@ func (d *demo) applyExamples(ctx context.Context) error {
 }
 
 func (d *demo) awaitExpiry(ctx context.Context) expiry {
-	configMaps := d.cluster.Client.CoreV1().ConfigMaps(metav1.NamespaceDefault)
-	object, err := configMaps.Get(ctx, shortLived, metav1.GetOptions{})
+	object, err := d.cluster.Client.CoreV1().ConfigMaps(metav1.NamespaceDefault).Get(ctx, shortLived, metav1.GetOptions{})
 	if err != nil {
 		return expiry{err: err}
 	}
@@ -69,12 +66,7 @@ func (d *demo) awaitExpiry(ctx context.Context) expiry {
 	if err != nil {
 		return expiry{err: err}
 	}
-	err = harness.Await(ctx, ttl+patience, func(ctx context.Context) error {
-		if _, err := configMaps.Get(ctx, shortLived, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
-			return errors.Join(fmt.Errorf("ConfigMap %s has not expired", shortLived), err)
-		}
-		return nil
-	})
+	err = d.cluster.AwaitGone(ctx, ttl+patience, "v1", "ConfigMap", object.Namespace, object.Name)
 	return expiry{ttl: ttl, lived: since(object.CreationTimestamp.Time), err: err}
 }
 

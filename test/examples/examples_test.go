@@ -13,7 +13,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	authorizationv1 "k8s.io/api/authorization/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/util/jsonpath"
 
@@ -108,12 +107,7 @@ func (u user) sees(r ref, path, want string) {
 
 func (u user) seesGone(r ref) {
 	u.t.Helper()
-	require.NoError(u.t, harness.Await(u.t.Context(), patience, func(ctx context.Context) error {
-		if _, err := u.get(ctx, r); !apierrors.IsNotFound(err) {
-			return errors.Join(fmt.Errorf("%v is still there", r), err)
-		}
-		return nil
-	}))
+	require.NoError(u.t, u.cluster.AwaitGone(u.t.Context(), patience, r.apiVersion, r.kind, r.namespace, r.name))
 }
 
 // hurry checks that the example's schedule is valid, and then has its policy run every second. It

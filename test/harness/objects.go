@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -140,6 +141,20 @@ func (c *Cluster) Get(ctx context.Context, apiVersion, kind, namespace, name str
 		return nil, err
 	}
 	return resource.Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
+}
+
+// AwaitGone waits until an object does not exist.
+func (c *Cluster) AwaitGone(ctx context.Context, timeout time.Duration, apiVersion, kind, namespace, name string) error {
+	return Await(ctx, timeout, func(ctx context.Context) error {
+		switch _, err := c.Get(ctx, apiVersion, kind, namespace, name); {
+		case apierrors.IsNotFound(err):
+			return nil
+		case err != nil:
+			return err
+		default:
+			return fmt.Errorf("%s %s is still there", kind, name)
+		}
+	})
 }
 
 // Resource is the administrator's client for a kind.

@@ -134,7 +134,7 @@ func (c *Cluster) CreateRequest(ctx context.Context, request *api.UpdateRequest)
 	if err != nil {
 		return nil, err
 	}
-	return c.UpdateRequests().Create(ctx, &Object{Object: content}, metav1.CreateOptions{FieldManager: "kyverno"})
+	return c.requestsIn(request.Namespace).Create(ctx, &Object{Object: content}, metav1.CreateOptions{FieldManager: "kyverno"})
 }
 
 // MarkPending is the second call.
@@ -143,12 +143,14 @@ func (c *Cluster) MarkPending(ctx context.Context, stored *Object) (*Object, err
 	if err := unstructured.SetNestedField(stored.Object, string(api.Pending), "status", "state"); err != nil {
 		return nil, err
 	}
-	return c.UpdateRequests().UpdateStatus(ctx, stored, metav1.UpdateOptions{FieldManager: "kyverno"})
+	return c.requestsIn(stored.GetNamespace()).UpdateStatus(ctx, stored, metav1.UpdateOptions{FieldManager: "kyverno"})
 }
 
 // UpdateRequests is the administrator's client for the requests in the controller's namespace.
-func (c *Cluster) UpdateRequests() dynamic.ResourceInterface {
-	return c.Dynamic.Resource(api.UpdateRequestKind.GVR()).Namespace(Namespace)
+func (c *Cluster) UpdateRequests() dynamic.ResourceInterface { return c.requestsIn(Namespace) }
+
+func (c *Cluster) requestsIn(namespace string) dynamic.ResourceInterface {
+	return c.Dynamic.Resource(api.UpdateRequestKind.GVR()).Namespace(namespace)
 }
 
 func newRequest(requestType api.RequestType, policy string, context api.RequestContext) *api.UpdateRequest {

@@ -3,17 +3,13 @@
 package install
 
 import (
-	"context"
-	"errors"
 	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/understudy/understudy/pkg/api"
 	"github.com/understudy/understudy/test/harness"
@@ -50,26 +46,14 @@ func (s site) admitTenant(t *testing.T, name string) {
 	t.Helper()
 	request := harness.Created(s.addTenant(t, name)).Generate("namespace-defaults", "settings", "quota", "network")
 	request.Namespace = namespace
-	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(request)
-	require.NoError(t, err)
-	requests := s.Dynamic.Resource(api.UpdateRequestKind.GVR()).Namespace(namespace)
-	stored, err := requests.Create(t.Context(), &harness.Object{Object: content}, metav1.CreateOptions{})
-	require.NoError(t, err)
-	stored.Object["status"] = map[string]any{"state": string(api.Pending)}
-	_, err = requests.UpdateStatus(t.Context(), stored, metav1.UpdateOptions{})
+	stored, err := s.Submit(t.Context(), request)
 	require.NoError(t, err)
 	s.awaitGone(t, stored)
 }
 
 func (s site) awaitGone(t *testing.T, object *harness.Object) {
 	t.Helper()
-	require.NoError(t, harness.Await(t.Context(), patience, func(ctx context.Context) error {
-		_, err := s.Get(ctx, object.GetAPIVersion(), object.GetKind(), object.GetNamespace(), object.GetName())
-		if apierrors.IsNotFound(err) {
-			return nil
-		}
-		return errors.Join(errors.New(object.GetName()+" is still there"), err)
-	}))
+	require.NoError(t, s.AwaitGone(t.Context(), patience, object.GetAPIVersion(), object.GetKind(), object.GetNamespace(), object.GetName()))
 }
 
 const expired = `{apiVersion: v1, kind: ConfigMap, metadata: {name: expired, labels: {cleanup.kyverno.io/ttl: 1s}}}`

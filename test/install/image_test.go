@@ -25,7 +25,7 @@ import (
 
 const imageVersion = "v0.0.0-install"
 
-// builtImage is what 'make image' builds, for this machine alone.
+// builtImage is what 'make image' builds, for the host's platform alone.
 var builtImage = sync.OnceValues(func() (v1.Image, error) {
 	root, err := gobuild.Path()
 	if err != nil {
@@ -46,7 +46,7 @@ var builtImage = sync.OnceValues(func() (v1.Image, error) {
 	}
 	images, err := partial.FindImages(indexes[0], match.Platforms(platform))
 	if err != nil || len(images) != 1 {
-		return nil, errors.Join(errors.New("the index has no image for this machine"), err)
+		return nil, errors.Join(errors.New("the index has no image for "+platform.String()), err)
 	}
 	return images[0], nil
 })

@@ -17,6 +17,7 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 
 	"github.com/understudy/understudy/test/harness"
 	"github.com/understudy/understudy/test/process"
@@ -30,7 +31,7 @@ type pod struct {
 
 // user is the name of the pod's account in the audit log.
 func user(p *corev1.Pod) string {
-	return "system:serviceaccount:" + p.Namespace + ":" + p.Spec.ServiceAccountName
+	return serviceaccount.MakeUsername(p.Namespace, p.Spec.ServiceAccountName)
 }
 
 // template is the pod that the release's Deployment asks for.
@@ -45,7 +46,7 @@ func (s site) template(t *testing.T) *corev1.Pod {
 
 // run stands in for a kubelet. It has the API server admit the pod, then runs the image's entrypoint
 // with the image as its root, and the pod's user, arguments, variables and token and nothing else.
-// The pod shares this machine's network, so its ports are moved to free ones on loopback.
+// The pod shares the host's network, so its ports are moved to free ones on loopback.
 func (s site) run(t *testing.T, wanted *corev1.Pod) pod {
 	t.Helper()
 	stored, err := s.Client.CoreV1().Pods(namespace).Create(t.Context(), wanted, metav1.CreateOptions{})
