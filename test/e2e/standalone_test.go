@@ -6,10 +6,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/understudy/understudy/pkg/api"
 	"github.com/understudy/understudy/test/harness"
 )
 
@@ -141,37 +139,6 @@ func TestStandaloneARuleThatNeedsAdmissionNeverLooksEnforced(t *testing.T) {
 			trigger.assertHas("data: {added: null}")
 		})
 	}
-}
-
-func TestStandaloneTheExamplesWork(t *testing.T) {
-	s := standalone(t)
-	examples, err := harness.DecodePath("../../examples")
-	require.NoError(t, err)
-	for _, example := range examples {
-		if group := example.GroupVersionKind().Group; group == api.ClassicGroup || group == api.CELGroup {
-			s.policy(example.GetKind(), example.GetName())
-		}
-	}
-	config := s.configMap("web").with("metadata: {labels: {example.com/restarts: web, example.com/backup: daily}}")
-	web := s.deployment("web")
-	_, err = s.cluster.ApplyObjects(s.ctx, examples...)
-	require.NoError(t, err)
-	s.policy("ClusterPolicy", "restart-on-change").awaitReady(true)
-
-	s.namespace("$id-a").create("metadata: {labels: {example.com/tenant: a, example.com/size: large}}")
-	s.configMap("tenant-settings").in("$id-a").await("data: {tenant: a}")
-	s.secret("pull-secret").in("$id-a").await("type: kubernetes.io/dockerconfigjson")
-	s.object("v1", "ResourceQuota", "tenant-quota").in("$id-a").await(`spec: {hard: {pods: "50"}}`)
-	s.object("networking.k8s.io/v1", "NetworkPolicy", "same-namespace-only").in("$id-a").awaitExists()
-	s.object("v1", "LimitRange", "container-limits").in("$id-a").await("spec: {limits: [{default: {memory: 2Gi}}]}")
-
-	config.await("metadata: {annotations: {example.com/retention: 30d}}")
-	s.settle()
-	version := config.patch("data: {k: v}").GetResourceVersion()
-	web.await(`spec: {template: {metadata: {annotations: {example.com/config-version: "` + version + `"}}}}`)
-
-	s.leaveSeat()
-	s.configMap("example-short-lived").in(metav1.NamespaceDefault).awaitGone()
 }
 
 // awaitReady waits for a policy's Ready condition, with a message that has all the words.

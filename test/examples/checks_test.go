@@ -13,6 +13,7 @@ const olderThanThePolicies = `{apiVersion: v1, kind: ConfigMap, metadata: {name:
 
 func configMap(namespace, name string) ref { return ref{"v1", "ConfigMap", namespace, name} }
 
+// label creates the namespace if it does not exist.
 func (u user) label(namespace, key, value string) {
 	u.apply(fmt.Sprintf(`{apiVersion: v1, kind: Namespace, metadata: {name: %s, labels: {%s: %s}}}`, namespace, key, value))
 }
@@ -22,10 +23,13 @@ func namespaceDefaults(u user) {
 	require.NoError(u.t, err)
 
 	u.label("team-a", "example.com/tenant", "a")
+	u.label("team-new", "example.com/tenant", "new")
 
-	u.sees(configMap("team-a", "tenant-settings"), "{.data.tenant}", "a")
-	u.sees(ref{"v1", "ResourceQuota", "team-a", "tenant-quota"}, "{.spec.hard.pods}", "50")
-	u.sees(ref{"networking.k8s.io/v1", "NetworkPolicy", "team-a", "same-namespace-only"}, "{.spec.policyTypes[0]}", "Ingress")
+	for namespace, tenant := range map[string]string{"team-a": "a", "team-new": "new"} {
+		u.sees(configMap(namespace, "tenant-settings"), "{.data.tenant}", tenant)
+		u.sees(ref{"v1", "ResourceQuota", namespace, "tenant-quota"}, "{.spec.hard.pods}", "50")
+		u.sees(ref{"networking.k8s.io/v1", "NetworkPolicy", namespace, "same-namespace-only"}, "{.spec.policyTypes[0]}", "Ingress")
+	}
 }
 
 func pullSecret(u user) {
@@ -50,6 +54,7 @@ func generatingPolicy(u user) {
 
 func mutateExisting(u user) {
 	const config = `{apiVersion: v1, kind: ConfigMap, metadata: {name: web, labels: {example.com/restarts: web}}, data: {color: %s}}`
+	u.sees(ref{"kyverno.io/v1", "ClusterPolicy", "", "restart-on-change"}, `{.status.conditions[?(@.type=="Ready")].status}`, "True")
 	u.apply(`
 apiVersion: apps/v1
 kind: Deployment
