@@ -2,7 +2,7 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -63,7 +63,7 @@ func runAll(m *testing.M) (err error) {
 	if cluster, err = harness.Start(ctx, harness.Options{Options: controlplane.Options{Audit: true}}); err != nil {
 		return err
 	}
-	defer cluster.Stop() //nolint:errcheck // The tests have had their say.
+	defer func() { err = errors.Join(err, cluster.Stop()) }()
 	if err := cluster.Install(ctx, harness.Standalone); err != nil {
 		return err
 	}
@@ -103,62 +103,6 @@ func run(t *testing.T, stdin string, args ...string) result {
 		require.ErrorAs(t, err, new(*exec.ExitError))
 	}
 	return result{stdout.String(), stderr.String(), command.ProcessState.ExitCode()}
-}
-
-// plan is the output of `plan -o json`, as its documentation gives it.
-type plan struct {
-	Controller struct {
-		Namespace  string
-		Standalone bool
-	}
-	Summary  map[string]int
-	Changes  []change
-	Problems []struct{ Policy, Rule, Trigger, Message string }
-	Notes    []string
-
-	code int
-}
-
-type change struct {
-	Action, APIVersion, Kind, Namespace, Name, Diff string
-
-	Masked bool
-	Causes []struct{ PolicyKind, Policy, Rule, Reason string }
-}
-
-func (c change) String() string {
-	return fmt.Sprintf("%s %s %s/%s", c.Action, c.Kind, c.Namespace, c.Name)
-}
-
-// planFor plans for a manifest or, if that is empty, for what is installed.
-func planFor(t *testing.T, manifest string, args ...string) plan {
-	t.Helper()
-	if args = append([]string{"plan", "-o", "json"}, args...); manifest != "" {
-		args = append(args, "-f", "-")
-	}
-	r := run(t, manifest, args...)
-	require.Empty(t, r.stderr)
-	p := plan{code: r.code}
-	require.NoError(t, json.Unmarshal([]byte(r.stdout), &p), r.stdout)
-	return p
-}
-
-func (p plan) lines() (lines []string) {
-	for _, c := range p.Changes {
-		lines = append(lines, c.String())
-	}
-	return lines
-}
-
-func (p plan) find(t *testing.T, line string) change {
-	t.Helper()
-	for _, c := range p.Changes {
-		if c.String() == line {
-			return c
-		}
-	}
-	require.FailNow(t, "the plan lacks a change", "%s is not among %q", line, p.lines())
-	return change{}
 }
 
 // apply applies a manifest, and deletes its objects other than namespaces when the test ends.

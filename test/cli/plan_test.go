@@ -2,6 +2,7 @@ package cli
 
 import (
 	"encoding/base64"
+	"encoding/json"
 	"fmt"
 	"strings"
 	"testing"
@@ -13,6 +14,62 @@ import (
 	"github.com/understudy/understudy/test/controlplane"
 	"github.com/understudy/understudy/test/harness"
 )
+
+// plan is the output of `plan -o json`, as its documentation gives it.
+type plan struct {
+	Controller struct {
+		Namespace  string
+		Standalone bool
+	}
+	Summary  map[string]int
+	Changes  []change
+	Problems []struct{ Policy, Rule, Trigger, Message string }
+	Notes    []string
+
+	code int
+}
+
+type change struct {
+	Action, APIVersion, Kind, Namespace, Name, Diff string
+
+	Masked bool
+	Causes []struct{ PolicyKind, Policy, Rule, Reason string }
+}
+
+func (c change) String() string {
+	return fmt.Sprintf("%s %s %s/%s", c.Action, c.Kind, c.Namespace, c.Name)
+}
+
+// planFor plans for a manifest or, if that is empty, for what is installed.
+func planFor(t *testing.T, manifest string, args ...string) plan {
+	t.Helper()
+	if args = append([]string{"plan", "-o", "json"}, args...); manifest != "" {
+		args = append(args, "-f", "-")
+	}
+	r := run(t, manifest, args...)
+	require.Empty(t, r.stderr)
+	p := plan{code: r.code}
+	require.NoError(t, json.Unmarshal([]byte(r.stdout), &p), r.stdout)
+	return p
+}
+
+func (p plan) lines() (lines []string) {
+	for _, c := range p.Changes {
+		lines = append(lines, c.String())
+	}
+	return lines
+}
+
+func (p plan) find(t *testing.T, line string) change {
+	t.Helper()
+	for _, c := range p.Changes {
+		if c.String() == line {
+			return c
+		}
+	}
+	require.FailNow(t, "the plan lacks a change", "%s is not among %q", line, p.lines())
+	return change{}
+}
 
 func TestAPlanReadsAsText(t *testing.T) {
 	namespaces(t, "text", "text-1", "text-2", "text-3")
@@ -165,7 +222,7 @@ spec:
 func TestAPlanNeedsNothingInstalled(t *testing.T) {
 	bare, err := harness.Start(t.Context(), harness.Options{Bare: true, Options: controlplane.Options{Audit: true}})
 	require.NoError(t, err)
-	defer bare.Stop() //nolint:errcheck // The test has had its say.
+	t.Cleanup(func() { assert.NoError(t, bare.Stop()) })
 	_, err = bare.CreateNamespace(t.Context(), "bare", map[string]string{"bare": "x"})
 	require.NoError(t, err)
 	mark, err := bare.AuditMark()

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"encoding/json"
 	"strings"
 	"testing"
@@ -98,7 +99,7 @@ metadata:
 			_, err = cluster.UpdateRequests().UpdateStatus(t.Context(), request, metav1.UpdateOptions{})
 			require.NoError(t, err)
 		}
-		defer cluster.Delete(t.Context(), request) //nolint:errcheck // The cluster goes in the end anyway.
+		t.Cleanup(func() { assert.NoError(t, cluster.Delete(context.WithoutCancel(t.Context()), request)) })
 	}
 
 	s := statusNow(t)

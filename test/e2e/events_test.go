@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -72,11 +73,7 @@ func TestAFailureIsAWarningOnThePolicyThatNamesTheTrigger(t *testing.T) {
 
 func (h handle) events() []eventsv1.Event {
 	h.s.Helper()
-	namespace := h.namespace
-	if namespace == "" {
-		namespace = metav1.NamespaceDefault
-	}
-	list, err := h.s.cluster.Client.EventsV1().Events(namespace).List(h.s.ctx, metav1.ListOptions{
+	list, err := h.s.cluster.Client.EventsV1().Events(cmp.Or(h.namespace, metav1.NamespaceDefault)).List(h.s.ctx, metav1.ListOptions{
 		FieldSelector: "regarding.name=" + h.name + ",regarding.kind=" + h.kind,
 	})
 	require.NoError(h.s, err)
