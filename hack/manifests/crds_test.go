@@ -30,9 +30,11 @@ func TestCRDsAreCurrent(t *testing.T) {
 	require.NoError(t, err)
 
 	requireCurrent(t, crds)
-	shipped, err := filepath.Glob(manifestsDir + "/crds/*")
-	require.NoError(t, err)
-	assert.Len(t, shipped, len(definitions))
+	for _, folder := range []string{"crds", "chart/files/crds"} {
+		shipped, err := os.ReadDir(filepath.Join(manifestsDir, folder))
+		require.NoError(t, err)
+		assert.Len(t, shipped, len(definitions), "%s has a file that is not generated", folder)
+	}
 }
 
 func TestColumnsShowFieldsThatExist(t *testing.T) {

@@ -194,6 +194,7 @@ func TestManyNewTargetsCostNoReadEach(t *testing.T) {
 	assert.Empty(t, p.find(t, "mark ConfigMap many-99/settings").Diff)
 	requests, err := cluster.Requests(viewerUser, mark)
 	require.NoError(t, err)
+	require.NotEmpty(t, requests)
 	gets := 0
 	for _, request := range requests {
 		if request.Verb == "get" && request.Resource != "" {
@@ -237,6 +238,7 @@ func TestAPlanNeedsNothingInstalled(t *testing.T) {
 	assert.Zero(t, r.code)
 	requests, err := bare.Requests(controlplane.AdminUser, mark)
 	require.NoError(t, err)
+	require.NotEmpty(t, requests)
 	for _, request := range requests {
 		assert.False(t, request.IsWrite() && request.Name != "bare", "not even an administrator's plan writes: %s", request)
 	}
