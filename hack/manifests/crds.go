@@ -17,7 +17,7 @@ type column = apiextensionsv1.CustomResourceColumnDefinition
 // either project's CRDs can replace the other's.
 type definition struct {
 	kind       api.Kind
-	object     any
+	goType     reflect.Type
 	shortName  string
 	alsoServed []string
 	columns    []column
@@ -51,32 +51,32 @@ var (
 )
 
 var definitions = []definition{
-	{api.ClusterPolicyKind, api.Policy{}, "cpol", []string{"v2beta1"}, policyColumns},
-	{api.PolicyKind, api.Policy{}, "pol", []string{"v2beta1"}, policyColumns},
-	{api.ClusterCleanupPolicyKind, api.CleanupPolicy{}, "ccleanpol", []string{"v2beta1"}, cleanupColumns},
-	{api.CleanupPolicyKind, api.CleanupPolicy{}, "cleanpol", []string{"v2beta1"}, cleanupColumns},
-	{api.PolicyExceptionKind, api.PolicyException{}, "polex", []string{"v2beta1"}, []column{
+	{api.ClusterPolicyKind, reflect.TypeFor[api.Policy](), "cpol", []string{"v2beta1"}, policyColumns},
+	{api.PolicyKind, reflect.TypeFor[api.Policy](), "pol", []string{"v2beta1"}, policyColumns},
+	{api.ClusterCleanupPolicyKind, reflect.TypeFor[api.CleanupPolicy](), "ccleanpol", []string{"v2beta1"}, cleanupColumns},
+	{api.CleanupPolicyKind, reflect.TypeFor[api.CleanupPolicy](), "cleanpol", []string{"v2beta1"}, cleanupColumns},
+	{api.PolicyExceptionKind, reflect.TypeFor[api.PolicyException](), "polex", []string{"v2beta1"}, []column{
 		{Name: "Policy", Type: "string", JSONPath: ".spec.exceptions[0].policyName"}, age,
 	}},
-	{api.GlobalContextEntryKind, api.GlobalContextEntry{}, "gctxentry", []string{"v2", "v2alpha1"}, []column{
+	{api.GlobalContextEntryKind, reflect.TypeFor[api.GlobalContextEntry](), "gctxentry", []string{"v2", "v2alpha1"}, []column{
 		{Name: "Resource", Type: "string", JSONPath: ".spec.kubernetesResource.resource"},
 		{Name: "Refresh", Type: "string", JSONPath: ".spec.apiCall.refreshInterval"},
 		age,
 	}},
-	{api.UpdateRequestKind, api.UpdateRequest{}, "ur", nil, []column{
+	{api.UpdateRequestKind, reflect.TypeFor[api.UpdateRequest](), "ur", nil, []column{
 		{Name: "Policy", Type: "string", JSONPath: ".spec.policy"},
 		{Name: "Type", Type: "string", JSONPath: ".spec.requestType"},
 		{Name: "State", Type: "string", JSONPath: ".status.state"},
 		age,
 		{Name: "Message", Type: "string", JSONPath: ".status.message"},
 	}},
-	{api.GeneratingPolicyKind, api.GeneratingPolicy{}, "gpol", []string{"v1", "v1alpha1"}, generatingColumns},
-	{api.NamespacedGeneratingPolicyKind, api.GeneratingPolicy{}, "ngpol", []string{"v1"}, generatingColumns},
-	{api.MutatingPolicyKind, api.MutatingPolicy{}, "mpol", []string{"v1", "v1alpha1"}, mutatingColumns},
-	{api.NamespacedMutatingPolicyKind, api.MutatingPolicy{}, "nmpol", []string{"v1"}, mutatingColumns},
-	{api.DeletingPolicyKind, api.DeletingPolicy{}, "dpol", []string{"v1", "v1alpha1"}, deletingColumns},
-	{api.NamespacedDeletingPolicyKind, api.DeletingPolicy{}, "ndpol", []string{"v1"}, deletingColumns},
-	{api.CELPolicyExceptionKind, api.CELPolicyException{}, "", []string{"v1", "v1alpha1"}, []column{
+	{api.GeneratingPolicyKind, reflect.TypeFor[api.GeneratingPolicy](), "gpol", []string{"v1", "v1alpha1"}, generatingColumns},
+	{api.NamespacedGeneratingPolicyKind, reflect.TypeFor[api.GeneratingPolicy](), "ngpol", []string{"v1"}, generatingColumns},
+	{api.MutatingPolicyKind, reflect.TypeFor[api.MutatingPolicy](), "mpol", []string{"v1", "v1alpha1"}, mutatingColumns},
+	{api.NamespacedMutatingPolicyKind, reflect.TypeFor[api.MutatingPolicy](), "nmpol", []string{"v1"}, mutatingColumns},
+	{api.DeletingPolicyKind, reflect.TypeFor[api.DeletingPolicy](), "dpol", []string{"v1", "v1alpha1"}, deletingColumns},
+	{api.NamespacedDeletingPolicyKind, reflect.TypeFor[api.DeletingPolicy](), "ndpol", []string{"v1"}, deletingColumns},
+	{api.CELPolicyExceptionKind, reflect.TypeFor[api.CELPolicyException](), "", []string{"v1", "v1alpha1"}, []column{
 		{Name: "Policy", Type: "string", JSONPath: ".spec.policyRefs[0].name"},
 		{Name: "Expires", Type: "string", JSONPath: ".spec.expiresAt"},
 		age,
@@ -119,7 +119,7 @@ func (d definition) spec() apiextensionsv1.CustomResourceDefinitionSpec {
 		spec.Names.ShortNames, spec.Names.Categories = []string{d.shortName}, []string{"kyverno"}
 	}
 
-	root := schemaOf(reflect.TypeOf(d.object))
+	root := schemaOf(d.goType)
 	// A misspelt "spec" is better refused than kept.
 	root.XPreserveUnknownFields = nil
 	var subresources *apiextensionsv1.CustomResourceSubresources

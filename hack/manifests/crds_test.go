@@ -44,7 +44,7 @@ func TestColumnsShowFieldsThatExist(t *testing.T) {
 			if strings.HasPrefix(path, ".metadata.") {
 				continue
 			}
-			at := schemaOf(reflect.TypeOf(d.object))
+			at := schemaOf(d.goType)
 			for _, field := range strings.Split(path, ".")[1:] {
 				require.Contains(t, at.Properties, field, "%s, column %s", d.kind.Name, c.Name)
 				at = at.Properties[field]

@@ -1,8 +1,6 @@
 package main
 
 import (
-	"bytes"
-	"compress/gzip"
 	"crypto/sha256"
 	"fmt"
 	"log"
@@ -33,7 +31,7 @@ func (r release) writeArchives() error {
 
 	var checksums []byte
 	for _, name := range slices.Sorted(maps.Keys(archives)) {
-		archive, err := compressed(archives[name])
+		archive, err := archives[name].compressed()
 		if err != nil {
 			return err
 		}
@@ -54,18 +52,4 @@ func (r release) write(name string, content []byte) error {
 	path := filepath.Join(r.out, name)
 	log.Printf("Writing %s", path)
 	return os.WriteFile(path, content, readable)
-}
-
-func compressed(files tree) ([]byte, error) {
-	archive, err := files.tar()
-	if err != nil {
-		return nil, err
-	}
-	var out bytes.Buffer
-	writer := gzip.NewWriter(&out)
-	if _, err := writer.Write(archive); err != nil {
-		return nil, err
-	}
-	err = writer.Close()
-	return out.Bytes(), err
 }

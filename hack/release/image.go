@@ -73,7 +73,7 @@ func (r release) platformImage(base v1.Layer, b binary) (v1.Image, error) {
 }
 
 func layer(files tree) (v1.Layer, error) {
-	archive, err := compressed(files)
+	archive, err := files.compressed()
 	if err != nil {
 		return nil, err
 	}

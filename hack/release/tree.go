@@ -3,6 +3,7 @@ package main
 import (
 	"archive/tar"
 	"bytes"
+	"compress/gzip"
 	"io/fs"
 	"maps"
 	"path"
@@ -59,5 +60,19 @@ func (t tree) tar() ([]byte, error) {
 		}
 	}
 	err := writer.Close()
+	return out.Bytes(), err
+}
+
+func (t tree) compressed() ([]byte, error) {
+	archive, err := t.tar()
+	if err != nil {
+		return nil, err
+	}
+	var out bytes.Buffer
+	writer := gzip.NewWriter(&out)
+	if _, err := writer.Write(archive); err != nil {
+		return nil, err
+	}
+	err = writer.Close()
 	return out.Bytes(), err
 }
