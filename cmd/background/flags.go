@@ -19,7 +19,7 @@ import (
 	"github.com/understudy/understudy/pkg/settings"
 )
 
-const defaultWorkers = 32
+const defaultWorkers = 64
 
 // engineOptions are the flags that decide what the controller does. `plan` takes them too.
 type engineOptions struct {

@@ -34,7 +34,7 @@ func (o *loggingOptions) build() (*zap.Logger, error) {
 	}
 	// From level 8 client-go logs the bodies of requests, and so the values of Secrets.
 	const deepest = 5
-	level := zapcore.Level(-min(max(o.verbosity-usualVerbosity, 0), deepest)) //nolint:gosec // It is between -5 and 0.
+	level := zapcore.Level(-min(max(o.verbosity-usualVerbosity, 0), deepest))
 	log := zap.New(zapcore.NewCore(newEncoder(config), zapcore.Lock(os.Stderr), level))
 	klog.SetLoggerWithOptions(zapr.NewLogger(log.Named("client-go")), klog.ContextualLogger(true))
 	zap.RedirectStdLog(log)

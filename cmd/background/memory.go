@@ -31,7 +31,7 @@ func paceCollector(ctx context.Context) {
 		headroom := max(smallHeap, size+minHeadroom) - size
 		if percent := min(maxPercent, max(minPercent, 100*headroom/size)); percent != current {
 			current = percent
-			debug.SetGCPercent(int(percent)) //nolint:gosec // It is at most maxPercent.
+			debug.SetGCPercent(int(percent))
 		}
 	}, 100*time.Millisecond)
 }

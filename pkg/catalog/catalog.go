@@ -98,7 +98,7 @@ func (c *Catalog) Start(ctx context.Context) error {
 		}))
 	}
 	for _, feed := range feeds {
-		<-feed.Settled()
+		feed.Await(ctx)
 	}
 	return ctx.Err()
 }

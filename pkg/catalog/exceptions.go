@@ -68,7 +68,7 @@ func (c *Catalog) startExceptions(ctx context.Context) error {
 			}
 		})
 		c.exceptionFeeds[kind.Group] = feed
-		<-feed.Settled()
+		feed.Await(ctx)
 		if err := wait.PollUntilContextCancel(ctx, cluster.RetryInterval, true, func(context.Context) (bool, error) {
 			err := feed.Err()
 			return err == nil || cluster.IsUnserved(err) || apierrors.IsForbidden(err), nil

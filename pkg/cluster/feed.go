@@ -98,8 +98,13 @@ func (c *Client) start(ctx context.Context, f *Feed) *Feed {
 	return f
 }
 
-// Settled is closed once the first list has ended, well or badly.
-func (f *Feed) Settled() <-chan struct{} { return f.settled }
+// Await returns once the first list has ended, well or badly, or ctx has.
+func (f *Feed) Await(ctx context.Context) {
+	select {
+	case <-f.settled:
+	case <-ctx.Done():
+	}
+}
 
 // Kind is what the feed follows.
 func (f *Feed) Kind() schema.GroupVersionKind { return f.query.Resource.GVK() }

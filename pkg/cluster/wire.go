@@ -65,7 +65,9 @@ func (c *Client) send(ctx context.Context, write Write) (metav1.Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	request := Address(c.terse.Verb(method), write.Resource, object.GetNamespace(), name).Param("fieldManager", write.Manager).
+	// By default the API server parses the body a second time, for warnings that nobody would see.
+	request := Address(c.terse.Verb(method), write.Resource, object.GetNamespace(), name).
+		Param("fieldManager", write.Manager).Param("fieldValidation", metav1.FieldValidationIgnore).
 		SetHeader("Content-Type", contentType).SetHeader("Accept", metadataReply).Body(body)
 	if method == http.MethodPatch {
 		request = request.Param("force", "true")

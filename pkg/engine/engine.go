@@ -139,7 +139,7 @@ func (e *Engine) loadState(ctx context.Context) (err error) {
 
 func (e *Engine) startRules(ctx context.Context, current *settings.Store, lookups *lookup.Store, helpers *work.Helpers) {
 	config, runner := e.config, e.runner
-	runner.Holds = func(work.Unit) bool { return false }
+	runner.Holds, runner.Forget = func(work.Unit) bool { return false }, lookups.Forget
 	if config.Controllers.Generate {
 		e.generate = generate.New(ctx, generate.Config{
 			Client: e.client, Catalog: e.catalog, Lookup: lookups, Runner: runner, Helpers: helpers, Reporter: e.reporter,
@@ -160,10 +160,10 @@ func (e *Engine) startRules(ctx context.Context, current *settings.Store, lookup
 	e.state.From(e.triggers.Record)
 	e.state.From(e.recordQueue)
 	if e.generate != nil {
-		e.state.From(e.generate.Owe)
 		if !config.Standalone {
 			e.state.From(e.generate.RecordServed)
 		}
+		e.state.From(e.generate.Owe)
 	}
 	e.state.From(e.reporter.Summarize)
 }

@@ -32,7 +32,7 @@ func (e *Engine) survey(ctx context.Context) error {
 	if e.ttl != nil {
 		for _, feed := range e.ttl.Survey(ctx, rights) {
 			if e.dryRun {
-				<-feed.Settled()
+				feed.Await(ctx)
 			}
 		}
 	}

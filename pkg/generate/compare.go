@@ -6,6 +6,7 @@ import (
 
 	"github.com/understudy/understudy/pkg/api"
 	"github.com/understudy/understudy/pkg/catalog"
+	"github.com/understudy/understudy/pkg/cluster"
 	"github.com/understudy/understudy/pkg/report"
 )
 
@@ -74,7 +75,7 @@ func (p *placement) update(ctx context.Context, adopted bool) (report.Outcome, e
 	if guessed && !sameJSON(p.live.Object, shares.all.merge(p.live.Object, content)) {
 		return report.Skipped, nil
 	}
-	if settled && p.holds(marked(content, labels, p.live.GetAnnotations()[api.RecordAnnotation])) {
+	if settled && p.holds(ctx, marked(content, labels, p.live.GetAnnotations()[api.RecordAnnotation])) {
 		p.ledger.set(p.ref, e.with(func(e *entry) { e.check, e.vacant = verified, false }))
 		return report.Unchanged, nil
 	}
@@ -90,6 +91,9 @@ func (p *placement) intact(wanted map[string]any) bool {
 	if p.known.check != byOwnership {
 		return p.known.check == verified
 	}
+	if p.known.fields.Value().doubted != "" {
+		return false
+	}
 	shares := sharesOf(p.known.fields)
 	// Kubernetes' own kinds have schemas, and many have atomic selectors that are not worth a read.
 	if group := p.resource.Group; strings.Contains(group, ".") && !strings.HasSuffix(group, ".k8s.io") && shares.ours.hollow(wanted) {
@@ -99,14 +103,29 @@ func (p *placement) intact(wanted map[string]any) bool {
 }
 
 // holds is whether the live object has the wanted content, and a record that is in order.
-func (p *placement) holds(wanted map[string]any) bool {
+func (p *placement) holds(ctx context.Context, wanted map[string]any) bool {
 	if stored := p.ledger.describe(p.ref, p.live); stored.trust != own {
 		return false
 	}
 	shares := sharesOf(p.known.fields)
-	var next any = p.live.Object
-	if !p.rule.ServerSideApply {
-		next = shares.strays.prune(next, wanted)
+	if !sameJSON(p.live.Object, shares.all.merge(p.live.Object, wanted)) {
+		return false
 	}
-	return sameJSON(p.live.Object, shares.all.merge(next, wanted))
+	pruned := shares.all.merge(shares.strays.prune(p.live.Object, wanted), wanted).(map[string]any)
+	return p.rule.ServerSideApply || sameJSON(p.live.Object, pruned) || p.defaults(ctx, pruned)
+}
+
+// defaults is whether the API server would put back all that has been pruned from the live object.
+// Whoever creates an object comes to own its defaults, and they then look like fields that were added.
+func (p *placement) defaults(ctx context.Context, pruned map[string]any) bool {
+	if p.DryRun {
+		return false // The account may not write, even as a trial.
+	}
+	trial := cluster.Write{Verb: cluster.Update, Resource: p.resource, Object: p.object(pruned), Manager: api.GenerateManager, DryRun: true}
+	stored, err := p.Client.Write(ctx, trial)
+	if err != nil {
+		return false // The write that follows will say why.
+	}
+	after, _ := outline(p.ref, stored)
+	return after.fields == p.known.fields
 }

@@ -39,7 +39,9 @@ func (r *run) conclude(repairs bool, err error) {
 		next = &standing{request: shown.request, served: hashUID(job.Trigger.GetUID())}
 	}
 	r.setStanding(unit, next)
-	if !failed && (!repairs || !serves && next == nil) {
+	// What the rule has read may yet make it render an object that has only labels.
+	waits := slices.ContainsFunc(r.held, func(e *entry) bool { return e.trust == inherited && !e.gone() })
+	if !failed && (!repairs || !serves && !waits && next == nil) {
 		r.Lookup.Forget(unit)
 		return
 	}

@@ -122,7 +122,10 @@ func (r *run) unwanted(ctx context.Context, e *entry) error {
 		return r.holding(e, func() error { return r.release(ctx, r.job, e, renamed) })
 	case p.Verdict != policy.Applies:
 		return r.remove(ctx, r.job, e, fmt.Sprintf("its trigger, %s, no longer matches", r.job.Unit.Trigger))
-	case len(p.Missing) > 0:
+	}
+	// From here until the run concludes, nothing else may say that the trigger has been served.
+	r.setStanding(r.job.Unit, &standing{request: p.request, served: hashUID(r.job.Trigger.GetUID())})
+	if len(p.Missing) > 0 {
 		return r.remove(ctx, r.job, e, "its source was deleted")
 	}
 	return r.remove(ctx, r.job, e, "the rule no longer calls for it")

@@ -83,6 +83,9 @@ type ownership struct {
 	applied string
 	// updated are fields that Kyverno or this controller set other than by applying them.
 	updated string
+	// doubted are those of another manager that has set Kyverno's labels, as a restore does, if it may have
+	// written since this controller did. They are ours to prune, and vouch for nothing.
+	doubted string
 	strays  string
 }
 
@@ -94,24 +97,29 @@ const restoreGap = 2 * time.Second
 
 var seed = maphash.MakeSeed()
 
-func (s sealer) describe(ref cluster.Ref, object metav1.Object) *entry {
+// outline is an object's entry but for its record. wroteRecord is whether the controller wrote one when
+// the object was created.
+func outline(ref cluster.Ref, object metav1.Object) (e *entry, wroteRecord bool) {
 	labels := object.GetLabels()
-	e := &entry{
+	e = &entry{
 		ref: ref, uid: object.GetUID(), version: object.GetResourceVersion(), labels: hashMarks(labels), created: object.GetCreationTimestamp().Unix(),
 		served: hashUID(types.UID(labels[api.TriggerUIDLabel])), kept: api.Marked(object, api.KeepMark), terminating: object.GetDeletionTimestamp() != nil,
 	}
 	var fields ownership
-	wroteRecord := false
+	lastWrite := lastWriteTo(object)
 	for _, managed := range object.GetManagedFields() {
 		if managed.FieldsV1 == nil {
 			continue
 		}
 		set := managed.FieldsV1.GetRawBytes()
+		labelled := bytes.Contains(set, []byte(`"f:`+api.TriggerKindLabel+`"`)) && bytes.Contains(set, []byte(`"f:`+api.PolicyNameLabel+`"`))
 		switch ours := managed.Manager == api.GenerateManager; {
 		case ours && managed.Operation == metav1.ManagedFieldsOperationApply:
 			fields.applied += string(set)
-		case ours, bytes.Contains(set, []byte(`"f:`+api.TriggerKindLabel+`"`)) && bytes.Contains(set, []byte(`"f:`+api.PolicyNameLabel+`"`)):
+		case ours, labelled && (lastWrite == nil || managed.Time.Before(lastWrite)):
 			fields.updated += string(set)
+		case labelled:
+			fields.doubted += string(set)
 		default:
 			e.others += maphash.Bytes(seed, set) + maphash.String(seed, managed.Manager+managed.Time.String())
 			if managed.Subresource == "" && !slices.Contains(trustedManagers, managed.Manager) {
@@ -123,7 +131,22 @@ func (s sealer) describe(ref cluster.Ref, object metav1.Object) *entry {
 		}
 	}
 	e.fields = unique.Make(fields)
+	return e, wroteRecord
+}
 
+// lastWriteTo is when this controller last changed an object, or nil.
+func lastWriteTo(object metav1.Object) (last *metav1.Time) {
+	for _, managed := range object.GetManagedFields() {
+		if managed.Manager == api.GenerateManager && (last == nil || last.Before(managed.Time)) {
+			last = managed.Time
+		}
+	}
+	return last
+}
+
+func (s sealer) describe(ref cluster.Ref, object metav1.Object) *entry {
+	e, wroteRecord := outline(ref, object)
+	labels := object.GetLabels()
 	stored, sealed := s.decode(ref, object.GetAnnotations()[api.RecordAnnotation])
 	_, labelled := labels[api.PolicyNameLabel]
 	switch {

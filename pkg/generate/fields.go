@@ -36,7 +36,10 @@ func sharesOf(fields unique.Handle[ownership]) shares {
 		return known.(shares)
 	}
 	o := fields.Value()
-	parsed := shares{ours: union(o.applied, o.updated), updated: union(o.updated), strays: union(o.strays), all: union(o.applied, o.updated, o.strays)}
+	parsed := shares{
+		ours: union(o.applied, o.updated, o.doubted), updated: union(o.updated, o.doubted),
+		strays: union(o.strays, o.doubted), all: union(o.applied, o.updated, o.doubted, o.strays),
+	}
 	if parsed.all.atomic() {
 		parsed.all = nil // Nobody owns anything, which is not the same as one owner of the whole.
 	}

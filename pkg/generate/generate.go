@@ -61,14 +61,8 @@ func New(ctx context.Context, config Config, log *zap.Logger, m *metrics.Metrics
 	g.ledger = newLedger(sealer{[]byte(config.Key)}, config.Runner.Add)
 	g.kinds = &kinds{ctx: ctx, client: config.Client, ledger: g.ledger, followed: map[schema.GroupKind]*kindFeed{}, surveyed: sets.New[schema.GroupKind]()}
 	config.Catalog.Listen(catalog.Listener{Policy: g.policyChanged, Exceptions: func(p *catalog.Policy) { g.Revisit(p.ID) }})
-	m.Targets.From(func(emit metrics.Emit) {
-		targets, _ := g.ledger.count()
-		emit(float64(targets))
-	})
-	m.Leftovers.From(func(emit metrics.Emit) {
-		_, leftovers := g.ledger.count()
-		emit(float64(leftovers))
-	})
+	m.Targets.From(func(emit metrics.Emit) { emit(float64(g.ledger.targets.Load())) })
+	m.Leftovers.From(func(emit metrics.Emit) { emit(float64(g.ledger.leftovers.Load())) })
 	return g
 }
 
@@ -104,7 +98,7 @@ func (g *Reconciler) Rescan() {
 func (g *Reconciler) Prepare(ctx context.Context, rule *catalog.Rule) {
 	for _, kind := range rule.Generate.Kinds {
 		if resource, served := g.Client.Served().ForKind(kind); served {
-			g.kinds.follow(resource).await(ctx)
+			g.kinds.follow(resource).feed.Await(ctx)
 		}
 	}
 }
@@ -140,35 +134,23 @@ func (g *Reconciler) Inherits(rule *catalog.Rule, trigger types.UID) bool {
 // Served finds by its UID a trigger for which an object was generated. Kyverno names a trigger that way
 // when one of its targets or sources changes.
 func (g *Reconciler) Served(rule catalog.RuleID, trigger types.UID) (cluster.Ref, bool) {
-	g.ledger.mu.RLock()
-	defer g.ledger.mu.RUnlock()
-	wanted := hashUID(trigger)
-	for ref, entries := range g.ledger.byUnit[rule] {
-		if entries[0].served == wanted {
-			return ref, true
-		}
-	}
-	return cluster.Ref{}, false
+	return g.ledger.triggerOf(rule, trigger)
 }
 
 // Revisit queues every unit of a policy that has something to repair.
 func (g *Reconciler) Revisit(id catalog.ID) {
-	for _, unit := range g.units(id) {
+	g.revisit(func(rule catalog.RuleID) bool { return rule.Value().Policy == id })
+}
+
+// RevisitRule is Revisit for one rule.
+func (g *Reconciler) RevisitRule(id catalog.RuleID) {
+	g.revisit(func(rule catalog.RuleID) bool { return rule == id })
+}
+
+func (g *Reconciler) revisit(chosen func(catalog.RuleID) bool) {
+	g.ledger.wakeAll(chosen)
+	for _, unit := range g.standingUnits(chosen) {
 		g.Runner.Add(unit, queue.Bulk)
-	}
-}
-
-func (g *Reconciler) units(id catalog.ID) []work.Unit {
-	return append(g.ledger.units(id), g.standingUnits(id)...)
-}
-
-// RevisitKind is Revisit for one rule's triggers of one kind.
-func (g *Reconciler) RevisitKind(rule catalog.RuleID, kind schema.GroupKind) {
-	id := rule.Value().Policy
-	for _, unit := range g.units(id) {
-		if unit.Rule == rule && unit.Trigger.Kind() == kind {
-			g.Runner.Add(unit, queue.Bulk)
-		}
 	}
 }
 

@@ -69,14 +69,6 @@ func (k *kinds) follow(resource world.Resource) *kindFeed {
 	return f
 }
 
-// await returns once the ledger has the kind's targets, or has failed to get them.
-func (f *kindFeed) await(ctx context.Context) {
-	select {
-	case <-f.feed.Settled():
-	case <-ctx.Done():
-	}
-}
-
 // blind is whether the account may not list the kind, so that the ledger hears of no change to it.
 func (f *kindFeed) blind() bool {
 	err := f.feed.Err()
@@ -101,24 +93,11 @@ func (f *kindFeed) Observe(change cluster.Change, object metav1.Object) {
 	f.ledger.observe(ref, object, change)
 }
 
-func (f *kindFeed) BeginList() {
-	f.unseen = map[cluster.Ref]string{}
-	f.ledger.mu.RLock()
-	defer f.ledger.mu.RUnlock()
-	for ref, e := range f.ledger.entries {
-		if ref.Kind() == f.resource.GroupKind() {
-			f.unseen[ref] = e.version
-		}
-	}
-}
+func (f *kindFeed) BeginList() { f.unseen = f.ledger.versions(f.resource.GroupKind()) }
 
 func (f *kindFeed) EndList() {
 	for ref, version := range f.unseen {
-		f.ledger.whenFree(ref, func() {
-			if e := f.ledger.entries[ref]; e != nil && e.version == version {
-				f.ledger.bury(e)
-			}
-		})
+		f.ledger.missed(ref, version)
 	}
 	f.unseen = nil
 }
@@ -144,7 +123,7 @@ func (k *kinds) survey(ctx context.Context, rights *cluster.Rights, verbs []stri
 				return nil //nolint:nilerr // The next survey tries again.
 			}
 			if position.Count > 0 {
-				k.follow(resource).await(ctx)
+				k.follow(resource).feed.Await(ctx)
 			}
 			k.mu.Lock()
 			defer k.mu.Unlock()
@@ -171,11 +150,7 @@ func (k *kinds) resurvey() {
 
 // tidy stops the watches of kinds that have no targets and that no rule names.
 func (k *kinds) tidy(wanted sets.Set[schema.GroupKind]) {
-	k.ledger.mu.RLock()
-	for ref := range k.ledger.entries {
-		wanted.Insert(ref.Kind())
-	}
-	k.ledger.mu.RUnlock()
+	wanted = wanted.Union(k.ledger.kinds())
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	for kind, f := range k.followed {

@@ -3,9 +3,9 @@ package generate
 import (
 	"slices"
 	"sync"
-	"time"
+	"sync/atomic"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -23,6 +23,8 @@ type ledger struct {
 	// wake queues a unit. It is called with the lock held.
 	wake  func(work.Unit, queue.Priority)
 	locks work.Locks
+	// targets counts the objects with a sealed record, and leftovers the others.
+	targets, leftovers atomic.Int64
 
 	mu      sync.RWMutex
 	entries map[cluster.Ref]*entry
@@ -82,19 +84,54 @@ func (l *ledger) of(unit work.Unit, rule *catalog.Rule, trigger types.UID) []*en
 	return entries
 }
 
-// units lists the units of a policy that have targets.
-func (l *ledger) units(id catalog.ID) []work.Unit {
+// wakeAll queues the units that have targets, of some rules.
+func (l *ledger) wakeAll(chosen func(catalog.RuleID) bool) {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
-	var units []work.Unit
 	for rule, triggers := range l.byUnit {
-		if rule.Value().Policy == id {
+		if chosen(rule) {
 			for trigger := range triggers {
-				units = append(units, work.Unit{Rule: rule, Trigger: trigger})
+				l.wake(work.Unit{Rule: rule, Trigger: trigger}, queue.Bulk)
 			}
 		}
 	}
-	return units
+}
+
+// triggerOf finds by its UID a trigger for which a rule has targets.
+func (l *ledger) triggerOf(rule catalog.RuleID, uid types.UID) (cluster.Ref, bool) {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	wanted := hashUID(uid)
+	for trigger, entries := range l.byUnit[rule] {
+		if entries[0].served == wanted {
+			return trigger, true
+		}
+	}
+	return cluster.Ref{}, false
+}
+
+// versions has the resourceVersion of each object of a kind.
+func (l *ledger) versions(kind schema.GroupKind) map[cluster.Ref]string {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	versions := map[cluster.Ref]string{}
+	for ref, e := range l.entries {
+		if ref.Kind() == kind {
+			versions[ref] = e.version
+		}
+	}
+	return versions
+}
+
+// kinds are those that have an entry.
+func (l *ledger) kinds() sets.Set[schema.GroupKind] {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	kinds := sets.New[schema.GroupKind]()
+	for ref := range l.entries {
+		kinds.Insert(ref.Kind())
+	}
+	return kinds
 }
 
 // served is the set of a rule's triggers that have a target which a repair would bring back.
@@ -125,12 +162,14 @@ func (l *ledger) set(ref cluster.Ref, e *entry) {
 func (l *ledger) replace(ref cluster.Ref, e *entry) {
 	if old := l.entries[ref]; old != nil {
 		delete(l.entries, ref)
+		l.count(old, -1)
 		l.index(old, func(entries []*entry) []*entry {
 			return slices.DeleteFunc(entries, func(e *entry) bool { return e == old })
 		})
 	}
 	if e != nil && e.trust != foreign {
 		l.entries[e.ref] = e
+		l.count(e, 1)
 		l.index(e, func(entries []*entry) []*entry { return append(entries, e) })
 	}
 	if e == nil || e.trust == foreign || e.vacant {
@@ -138,6 +177,14 @@ func (l *ledger) replace(ref cluster.Ref, e *entry) {
 			l.wake(claimant, queue.Live)
 		}
 		delete(l.claims, ref)
+	}
+}
+
+func (l *ledger) count(e *entry, delta int64) {
+	if e.trust == inherited {
+		l.leftovers.Add(delta)
+	} else if !e.gone() {
+		l.targets.Add(delta)
 	}
 }
 
@@ -182,110 +229,4 @@ func (l *ledger) vacate(e *entry) (claimed bool) {
 	claimed = len(l.claims[e.ref]) > 0
 	l.replace(e.ref, e.with(func(e *entry) { e.vacant = true }))
 	return claimed
-}
-
-// follow makes the next entry of an object from its metadata and the last one, which may be nil.
-func (l *ledger) follow(old *entry, ref cluster.Ref, object metav1.Object) *entry {
-	return l.describe(ref, object).after(old)
-}
-
-// after carries over what only the last entry knows.
-func (e *entry) after(old *entry) *entry {
-	if old == nil {
-		return e
-	}
-	e.busyUntil = old.busyUntil
-	if old.uid != e.uid {
-		return e
-	}
-	if e.trust < old.trust && old.trust >= restored { // Someone has removed or spoiled the record.
-		e.unit, e.record, e.trust, e.check = old.unit, old.record, old.trust, suspect
-	}
-	e.vacant = old.vacant && e.unit == old.unit
-	switch before, now := old.fields.Value(), e.fields.Value(); {
-	case e.version == old.version:
-		e.check = max(e.check, old.check)
-	case old.check == suspect, before.applied != now.applied, before.updated != now.updated, e.others == old.others:
-		// Our fields have changed, or nothing that others own accounts for the new version.
-		e.check = suspect
-	}
-	return e
-}
-
-// observe files an event from a watch or a list.
-func (l *ledger) observe(ref cluster.Ref, object metav1.Object, change cluster.Change) {
-	version, deleted, priority := object.GetResourceVersion(), change == cluster.Deleted, queue.Live
-	if change == cluster.Listed {
-		priority = queue.Bulk
-	}
-	l.mu.RLock()
-	known := l.entries[ref]
-	_, held := l.held[ref]
-	l.mu.RUnlock()
-	if !deleted && !held && known != nil && known.version == version && !known.gone() {
-		return
-	}
-	l.whenFree(ref, func() {
-		old := l.entries[ref]
-		switch {
-		case deleted && old != nil && old.uid == object.GetUID() && !cluster.Newer(old.version, version):
-			l.bury(old)
-		case deleted, old != nil && (cluster.Newer(old.version, version) || old.version == version && !old.gone()):
-		default:
-			e := l.follow(old, ref, object)
-			if e.trust == foreign && old != nil {
-				l.bury(old)
-				return
-			}
-			l.replace(ref, e)
-			for _, seen := range []*entry{old, e} {
-				if seen != nil && !seen.unit.Trigger.IsZero() && !e.same(old) {
-					l.wake(seen.unit, priority)
-				}
-			}
-		}
-	})
-}
-
-// same is whether nothing that the owner cares about has changed.
-func (e *entry) same(old *entry) bool {
-	return old != nil && e.check != suspect && e.uid == old.uid && e.fields == old.fields && e.labels == old.labels &&
-		e.kept == old.kept && e.terminating == old.terminating && !old.gone()
-}
-
-func (l *ledger) whenFree(ref cluster.Ref, event func()) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if waiting, held := l.held[ref]; held {
-		l.held[ref] = append(waiting, event)
-		return
-	}
-	event()
-}
-
-// bury notes that someone else has deleted an object. Its record stays until the owner has seen to it,
-// because that may be all there is to say that the trigger was ever served.
-func (l *ledger) bury(e *entry) {
-	switch {
-	case e.gone():
-	case e.unit.Trigger.IsZero() || e.vacant:
-		l.replace(e.ref, nil)
-	default:
-		l.replace(e.ref, e.with(func(e *entry) { e.goneAt = time.Now().UnixMilli() }))
-		l.wake(e.unit, queue.Live)
-	}
-}
-
-// count tells the targets with a sealed record from the leftovers.
-func (l *ledger) count() (targets, leftovers int) {
-	l.mu.RLock()
-	defer l.mu.RUnlock()
-	for _, e := range l.entries {
-		if e.trust == inherited {
-			leftovers++
-		} else if !e.gone() {
-			targets++
-		}
-	}
-	return targets, leftovers
 }

@@ -47,7 +47,7 @@ type placement struct {
 // place decides from the ledger, and decides again from the API server if that was not enough.
 func (r *run) place(ctx context.Context, w *want) error {
 	p := &placement{run: r, want: w, kind: r.kinds.follow(w.resource)}
-	p.kind.await(ctx)
+	p.kind.feed.Await(ctx)
 	defer r.ledger.hold(w.ref)()
 	p.known = r.ledger.get(w.ref)
 	for range maxTries {

@@ -35,12 +35,12 @@ func (g *Reconciler) setStanding(unit work.Unit, s *standing) {
 	}
 }
 
-func (g *Reconciler) standingUnits(id catalog.ID) []work.Unit {
+func (g *Reconciler) standingUnits(chosen func(catalog.RuleID) bool) []work.Unit {
 	g.memory.Lock()
 	defer g.memory.Unlock()
 	var units []work.Unit
 	for unit := range g.standing {
-		if unit.Rule.Value().Policy == id {
+		if chosen(unit.Rule) {
 			units = append(units, unit)
 		}
 	}
@@ -62,12 +62,23 @@ func (g *Reconciler) Owe(snapshot *state.Snapshot) {
 	}
 }
 
+// remembered is whether the state has to say which triggers a rule has served. A pass over the existing
+// ones finds them all again at each start.
+func remembered(rule *catalog.Rule) bool {
+	return rule != nil && rule.Generate != nil && rule.Generate.Synchronize && !rule.OnExisting
+}
+
+// Remembers is whether the state has to say that a unit has been served.
+func (g *Reconciler) Remembers(unit work.Unit) bool {
+	_, rule := g.Catalog.Rule(unit.Rule)
+	return remembered(rule) && g.Holds(unit, "")
+}
+
 // RecordServed adds to the state the triggers that synchronized rules have targets for.
 func (g *Reconciler) RecordServed(snapshot *state.Snapshot) {
 	for _, p := range g.Catalog.Policies() {
 		for _, rule := range p.Rules {
-			// A pass over the existing triggers finds them all again at each start.
-			if rule.Generate == nil || !rule.Generate.Synchronize || rule.OnExisting {
+			if !remembered(rule) {
 				continue
 			}
 			if served := g.ledger.served(rule.ID); len(served) > 0 {

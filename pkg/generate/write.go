@@ -31,14 +31,15 @@ func (p *placement) write(ctx context.Context, r record, content map[string]any)
 	if !creates {
 		uid = p.known.uid
 	}
-	wanted := marked(content, marks(p.job, p.target), p.ledger.encode(p.ref, uid, p.job.Unit, r))
+	labels := marks(p.job, p.target)
+	wanted := marked(content, labels, p.ledger.encode(p.ref, uid, p.job.Unit, r))
 	write := cluster.Write{Resource: p.resource, Object: p.object(wanted), Manager: api.GenerateManager, Cause: p.job.Cause(p.reason(r))}
 	write.Cause.Secret = p.reader.SawSecret()
 	var stored metav1.Object
 	if creates {
 		stored, err = p.sendNew(ctx, write)
 	} else if stored, err = p.sendUpdate(ctx, write, wanted); p.changesRole(err) {
-		write.Object = p.object(marked(content, marks(p.job, p.target), p.ledger.encode(p.ref, "", p.job.Unit, r)))
+		write.Object = p.object(marked(content, labels, p.ledger.encode(p.ref, "", p.job.Unit, r)))
 		stored, err = p.rebind(ctx, write)
 	}
 	switch {
@@ -50,10 +51,10 @@ func (p *placement) write(ctx context.Context, r record, content map[string]any)
 	default:
 		return fmt.Errorf("writing %s: %w", p.ref, err)
 	}
-	e := p.ledger.describe(p.ref, stored)
+	e, _ := outline(p.ref, stored)
 	e.unit, e.record, e.trust, e.check, e.busyUntil = p.job.Unit, r, own, verified, busyUntil
 	// A webhook may have changed the labels. Writing them again would not help.
-	e.labels = hashMarks(marks(p.job, p.target))
+	e.labels = hashMarks(labels)
 	p.ledger.set(p.ref, e)
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -210,7 +210,7 @@ func (r *Reader) Now() time.Time { return r.now }
 
 // Random implements world.Reader.
 func (*Reader) Random(pattern string) (string, error) {
-	return builtin.Random(pattern, rand.New(systemRandom{})) //nolint:gosec // The source is crypto/rand.
+	return builtin.Random(pattern, rand.New(systemRandom{}))
 }
 
 // Settings implements world.Reader.
@@ -228,5 +228,5 @@ type replay struct {
 func (r replay) Now() time.Time { return r.at }
 
 func (replay) Random(pattern string) (string, error) {
-	return builtin.Random(pattern, rand.New(rand.NewPCG(1, 1))) //nolint:gosec // It has to be the same each time.
+	return builtin.Random(pattern, rand.New(rand.NewPCG(1, 1)))
 }

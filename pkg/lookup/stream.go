@@ -67,10 +67,7 @@ func (s *Store) streamFor(resource world.Resource, namespace string) *stream {
 // await holds a read back until the feed has its starting point, so that it sees every later change.
 func (s *stream) await(ctx context.Context) {
 	if s.feed != nil {
-		select {
-		case <-s.feed.Settled():
-		case <-ctx.Done():
-		}
+		s.feed.Await(ctx)
 	}
 }
 
@@ -105,24 +102,24 @@ func (s *stream) EndList() {
 }
 
 func (s *stream) run(ctx context.Context) {
-	for {
+	for sure := true; ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-s.gap:
 		case <-time.After(cluster.MinPoll):
-			if s.feed.Err() == nil {
+			if sure && s.feed.Err() == nil {
 				continue // The feed watches, or polls and reports a gap each time.
 			}
 		}
 		began := time.Now()
-		s.recheck(ctx)
+		sure = s.recheck(ctx)
 		_ = cluster.Sleep(ctx, cluster.PollPause(time.Since(began))-cluster.MinPoll)
 	}
 }
 
-// recheck asks the API server whether each answer still holds.
-func (s *stream) recheck(ctx context.Context) {
+// recheck asks the API server whether each answer still holds, and returns whether it was told of all.
+func (s *stream) recheck(ctx context.Context) (sure bool) {
 	store := s.store
 	var sources []*source
 	store.mu.Lock()
@@ -136,6 +133,7 @@ func (s *stream) recheck(ctx context.Context) {
 		}
 	}
 	store.mu.Unlock()
+	sure = true
 	for _, src := range sources {
 		src.reading.Lock()
 		fingerprint, err := s.fingerprint(ctx, src.question)
@@ -148,7 +146,9 @@ func (s *stream) recheck(ctx context.Context) {
 		}
 		store.mu.Unlock()
 		src.reading.Unlock()
+		sure = sure && err == nil
 	}
+	return sure
 }
 
 func (s *stream) fingerprint(ctx context.Context, q question) (uint64, error) {

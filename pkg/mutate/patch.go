@@ -112,7 +112,7 @@ func (p *patching) try(ctx context.Context, object *unstructured.Unstructured) (
 		return report.Skipped, nil
 	case equality.Semantic.DeepEqual(patched.Object, object.Object):
 		return report.Unchanged, nil
-	case patched.GetName() != object.GetName() || patched.GetNamespace() != object.GetNamespace() || patched.GroupVersionKind() != object.GroupVersionKind():
+	case policy.Renames(object, patched):
 		return "", queue.Stuck(fmt.Errorf("the patch changes the kind, name or namespace of %s", ref))
 	}
 	if job.Firing.Rescan {

@@ -26,6 +26,9 @@ const (
 	malformedLife = time.Hour
 	// foldPause gathers the requests that one saving of the state then covers.
 	foldPause = 200 * time.Millisecond
+	// A request that waits for the state to be saved looks each saveCheck, and goes anyway after saveWait.
+	saveCheck = 100 * time.Millisecond
+	saveWait  = 5 * time.Second
 )
 
 // request is one UpdateRequest. All of it is guarded by the Intake's lock.
@@ -46,6 +49,8 @@ type request struct {
 	retries      int
 	// foldedAt is when its work became a debt in the state, so that the request itself can go.
 	foldedAt time.Time
+	// servedAt is when it last gave a trigger targets that the state has to remember.
+	servedAt time.Time
 
 	stateless, ignored, inWindow, failing, gone bool
 }
@@ -57,9 +62,12 @@ type entry struct {
 }
 
 func (in *Intake) report(uid types.UID, r *request, e *entry, result work.Result) {
+	remembered := result.Final && e != nil && in.Generate != nil && in.Generate.Remembers(e.unit)
 	in.mu.Lock()
 	if result.Final {
-		r.open--
+		if r.open--; remembered {
+			r.servedAt = time.Now()
+		}
 	} else {
 		r.cause = report.Describe(e.unit.Rule.Value(), report.Brief(result.Err))
 		r.retries++
@@ -132,6 +140,9 @@ func (in *Intake) settle(ctx context.Context, uid types.UID) error {
 			return queue.Later(left)
 		}
 		return in.remove(ctx, known, metav1.Preconditions{UID: &uid, ResourceVersion: &r.version})
+	case r.open == 0 && time.Since(r.servedAt) < saveWait && !in.State.Holds(r.servedAt):
+		// After a crash, a target that is deleted before the next start would leave no trace.
+		return queue.Later(saveCheck)
 	case r.open == 0:
 		return in.remove(ctx, known, metav1.Preconditions{UID: &uid})
 	case !r.foldedAt.IsZero():

@@ -69,7 +69,7 @@ func Follow(ctx context.Context, config Config, client *cluster.Client, log *zap
 			return err
 		})
 	}
-	<-store.feed.Settled()
+	store.feed.Await(ctx)
 	return store, wait.PollUntilContextCancel(ctx, cluster.RetryInterval, true, func(context.Context) (bool, error) {
 		err := store.feed.Err()
 		return err == nil || apierrors.IsForbidden(err), nil

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -44,8 +45,9 @@ type Store struct {
 	mu sync.Mutex
 	// saved is the text in the cluster, and version the ConfigMap's resourceVersion if it exists.
 	saved, version string
-	savedAt        time.Time
 	lastProblem    string
+	// savedAt is when the state that the cluster holds was taken. It can be read during a save.
+	savedAt atomic.Pointer[time.Time]
 }
 
 // Load reads the state. It writes nothing.
@@ -99,16 +101,22 @@ func (s *Store) Run(ctx context.Context) {
 // Save returns nil once the cluster holds the state as it is now.
 func (s *Store) Save(ctx context.Context) error { return s.SaveSince(ctx, time.Now()) }
 
+// Holds is whether the cluster has the state as it was at a time, or later.
+func (s *Store) Holds(since time.Time) bool {
+	savedAt := s.savedAt.Load()
+	return savedAt != nil && savedAt.After(since)
+}
+
 // SaveSince returns nil once the cluster holds the state as it was at a time, or later.
 func (s *Store) SaveSince(ctx context.Context, since time.Time) (err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.savedAt.After(since) {
+	if s.Holds(since) {
 		return nil
 	}
 	defer func(began time.Time) {
 		if err == nil {
-			s.savedAt = began
+			s.savedAt.Store(&began)
 		}
 	}(time.Now())
 	snapshot := NewSnapshot()

@@ -14,12 +14,15 @@ import (
 	"github.com/understudy/understudy/pkg/world"
 )
 
+// needs is what a rule and its exceptions want of a trigger, besides its metadata.
+type needs struct{ body, oldObject bool }
+
 // feed is one version of a rule watching one resource.
 type feed struct {
 	*ruleWatch
 	rule     *catalog.Rule
 	resource world.Resource
-	body     bool
+	needs
 
 	// The rest is guarded by the ruleWatch's lock. replaced is the feed of the rule's last version,
 	// which is closed once this one is ready.
@@ -31,7 +34,7 @@ type feed struct {
 func (f *feed) interest() cluster.Interest {
 	rule, own := f.rule, f.rule.Policy.ID.Namespace
 	return cluster.Interest{
-		Resource: f.resource, Namespace: own, Body: f.body, Authors: f.fires(), History: f.fires() && rule.Reads.Any(policy.OldObject),
+		Resource: f.resource, Namespace: own, Body: f.body, Authors: f.fires(), History: f.fires() && f.oldObject,
 		Synced: f.sync, Handle: f.handle,
 		Match: func(object metav1.Object) bool {
 			return (own == "" || f.resource.Namespaced || object.GetName() == own) && rule.Match.MayMatch(f.resource, object)
@@ -83,7 +86,7 @@ func (f *feed) sync(subscription *cluster.Subscription, objects []*cluster.Objec
 		if f.rule.Generate == nil {
 			return
 		}
-		f.Generate.RevisitKind(f.rule.ID, f.resource.GroupKind())
+		f.Generate.RevisitRule(f.rule.ID)
 		f.Generate.Prepare(f.ctx, f.rule)
 		for _, object := range objects {
 			if synchronized(f.rule) && f.Generate.Inherits(f.rule, object.UID) {
@@ -97,7 +100,7 @@ func (f *feed) sync(subscription *cluster.Subscription, objects []*cluster.Objec
 // each version of its policy, so that a target which a user has deleted stays deleted.
 func (f *feed) pass(objects []*cluster.Object) {
 	rule, name := f.rule, f.resource.String()
-	if !rule.OnExisting || rule.Mutate != nil && rule.Mutate.Triggerless {
+	if !passes(rule) {
 		return
 	}
 	f.mu.Lock()
@@ -209,7 +212,11 @@ func (f *feed) handle(event cluster.Event) {
 		defer f.Runner.Add(unit, queue.Live)
 	}
 	predates := operation == admissionv1.Create && object.Changed.Second != 0 && !object.Changed.After(since)
-	if !f.fires() || operation == "" || predates || !wasAlive {
+	requested := f.fires() && operation != "" && !predates && wasAlive
+	if operation != admissionv1.Delete && f.escapedPass(event) && (f.rule.Generate != nil || !requested || !f.rule.Match.FiresOn(operation)) {
+		f.Runner.Fire(unit, &work.Firing{Occasion: policy.Existing, At: time.Now(), Owed: f.owesPass(f.rule)}, queue.Bulk)
+	}
+	if !requested {
 		return
 	}
 	f.Client.WhoWrote(unit.Trigger, event, func(ours bool) {
@@ -224,6 +231,17 @@ func (f *feed) handle(event cluster.Event) {
 	})
 }
 
+// escapedPass is whether a change is older than the rule, and so should have shown in its pass over
+// existing triggers. The cache of namespaces is not listed anew for a rule, and may have been behind.
+func (f *feed) escapedPass(event cluster.Event) bool {
+	rule := f.rule
+	if !passes(rule) || !f.resource.IsNamespace() || cluster.Newer(event.Object.ResourceVersion, rule.Policy.Changed.Version) {
+		return false
+	}
+	// The pass has run a mutation for a trigger that matched before.
+	return rule.Generate != nil || event.Old == nil || !rule.Match.MayMatch(f.resource, event.Old)
+}
+
 func (f *feed) firing(operation admissionv1.Operation, event cluster.Event, ours bool) *work.Firing {
 	firing := &work.Firing{Occasion: policy.Requested, Request: &policy.Request{Operation: operation}, Own: ours, At: time.Now()}
 	firing.Owed = !synchronized(f.rule)
@@ -231,7 +249,7 @@ func (f *feed) firing(operation admissionv1.Operation, event cluster.Event, ours
 		firing.Payload = event.Object.Expand(f.resource, true)
 		firing.Request.OldObject = firing.Payload
 	}
-	if operation == admissionv1.Update && event.Old != nil && f.rule.Reads.Any(policy.OldObject) {
+	if operation == admissionv1.Update && event.Old != nil && f.oldObject {
 		firing.Request.OldObject = event.Old.Expand(f.resource, true)
 	}
 	return firing

@@ -58,6 +58,11 @@ func (w *ruleWatch) follow(rule *catalog.Rule, found *state.Rule, newPolicy bool
 
 func synchronized(rule *catalog.Rule) bool { return rule.Generate != nil && rule.Generate.Synchronize }
 
+// passes is whether a rule makes a pass over existing triggers.
+func passes(rule *catalog.Rule) bool {
+	return rule.OnExisting && (rule.Mutate == nil || !rule.Mutate.Triggerless)
+}
+
 func (w *ruleWatch) start() {
 	w.mu.Lock()
 	rule := w.rule
@@ -95,9 +100,13 @@ func (w *ruleWatch) passAlone() {
 func (w *ruleWatch) existing(rule *catalog.Rule, resource string) *work.Firing {
 	firing := &work.Firing{Occasion: policy.Existing, At: time.Now()}
 	firing.Rescan = w.stored.Progress[resource].Passed == rule.Policy.Meta.Generation && !w.stored.Repass
-	// The other passes are repeated at each start anyway.
-	firing.Owed = !firing.Rescan && (rule.Mutate != nil || w.Standalone && !synchronized(rule))
+	firing.Owed = !firing.Rescan && w.owesPass(rule)
 	return firing
+}
+
+// owesPass is false for a rule whose pass is repeated at each start anyway.
+func (m *Manager) owesPass(rule *catalog.Rule) bool {
+	return rule.Mutate != nil || m.Standalone && !synchronized(rule)
 }
 
 func (w *ruleWatch) current() []*feed {
@@ -115,7 +124,7 @@ func (w *ruleWatch) subscribe() (missing bool) {
 	rule := w.rule
 	resources, problem := rule.TriggerResources(w.Client.Served())
 	missing = problem != nil
-	needed := w.Standalone && rule.OnRequests || synchronized(rule) || rule.OnExisting && (rule.Mutate == nil || !rule.Mutate.Triggerless)
+	needed := w.Standalone && rule.OnRequests || synchronized(rule) || passes(rule)
 	if !needed {
 		problem = nil
 	}
@@ -127,7 +136,7 @@ func (w *ruleWatch) subscribe() (missing bool) {
 		resources, problem = nil, nil
 	}
 	exceptions, _ := w.Catalog.Exceptions(rule.Policy.ID)
-	body := work.NeedsBody(rule) || len(exceptions) > 0
+	wanted := needs{body: work.NeedsBody(rule) || len(exceptions) > 0, oldObject: (rule.Reads | policy.ReadsOf(exceptions)).Any(policy.OldObject)}
 	outdated := map[schema.GroupKind]*feed{}
 	for _, f := range w.current() {
 		outdated[f.resource.GroupKind()] = f
@@ -138,8 +147,8 @@ func (w *ruleWatch) subscribe() (missing bool) {
 		}
 		f := outdated[resource.GroupKind()]
 		delete(outdated, resource.GroupKind())
-		if f == nil || f.rule != rule || f.body != body || f.resource.GVR() != resource.GVR() {
-			f = w.open(rule, resource, body, f)
+		if f == nil || f.rule != rule || f.needs != wanted || f.resource.GVR() != resource.GVR() {
+			f = w.open(rule, resource, wanted, f)
 		}
 		// A wildcard takes in many kinds that the account is not meant to see.
 		if err := f.subscription.Feed().Err(); needed && apierrors.IsForbidden(err) && len(resources) <= maxOptionalWatches {
@@ -154,8 +163,8 @@ func (w *ruleWatch) subscribe() (missing bool) {
 }
 
 // open starts a feed. The one that it replaces serves until then, so that no event falls between them.
-func (w *ruleWatch) open(rule *catalog.Rule, resource world.Resource, body bool, replaced *feed) *feed {
-	f := &feed{ruleWatch: w, rule: rule, resource: resource, body: body, replaced: replaced}
+func (w *ruleWatch) open(rule *catalog.Rule, resource world.Resource, wanted needs, replaced *feed) *feed {
+	f := &feed{ruleWatch: w, rule: rule, resource: resource, needs: wanted, replaced: replaced}
 	w.mu.Lock()
 	if replaced != nil && !replaced.synced {
 		f.replaced, replaced.replaced, replaced.retired = replaced.replaced, nil, true

@@ -60,6 +60,8 @@ type Runner struct {
 	Cache func(Unit) *cluster.Subscription
 	// Holds is whether a unit may have anything to repair.
 	Holds func(Unit) bool
+	// Forget is told of a unit that has neither a firing nor anything to repair.
+	Forget func(Unit)
 
 	config Config
 	log    *zap.Logger
@@ -68,6 +70,8 @@ type Runner struct {
 
 	mu      sync.Mutex
 	firings map[Unit][]*Firing
+	// mostFirings is the size that the map has grown to.
+	mostFirings int
 }
 
 // NewRunner makes a Runner. Its exported fields have to be set before it runs.
@@ -123,6 +127,8 @@ func (r *Runner) handle(ctx context.Context, unit Unit) error {
 	if !repaired && r.Holds(unit) {
 		_, err := r.run(ctx, unit, nil)
 		note(err)
+	} else if len(firings) == 0 {
+		r.Forget(unit)
 	}
 	if ctx.Err() != nil {
 		return nil

@@ -65,8 +65,11 @@ func pathOf(v verb, o *object) string {
 	}
 	// The name is empty where the API server is to choose it.
 	address := path.Join(prefix, resource.Resource, o.GetName())
+	if v != remove {
+		address += "?fieldValidation=Ignore" // As the controller does: it saves the API server work.
+	}
 	if v == apply {
-		address += "?force=true&fieldManager=" + api.GenerateManager
+		address += "&force=true&fieldManager=" + api.GenerateManager
 	}
 	return address
 }

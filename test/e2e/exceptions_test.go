@@ -117,3 +117,22 @@ func TestAnExceptionCanHandValuesToAPolicy(t *testing.T) {
 		s.configMap("exempt-out").await(`data: {k: "one,two"}`)
 	})
 }
+
+func TestAnExceptionSeesTheOldObjectThoughItsRuleDoesNot(t *testing.T) {
+	bothWays(t, func(s *scene) {
+		s.rules(`
+match: {any: [{resources: {kinds: [ConfigMap], selector: $ours, operations: [UPDATE]}}]}
+generate: {data: {data: {k: v}}}`)
+		s.except("ClusterPolicy", `, conditions: {all: [{key: "{{ request.oldObject.data.k || '' }}", operator: Equals, value: spare}]}`)
+		trigger := s.trigger("exempt", "data: {k: spare}")
+		s.settle()
+
+		trigger.patch("data: {k: second}")
+		s.drain()
+		s.settle()
+		s.configMap("exempt-out").assertAbsent()
+
+		trigger.patch("data: {k: third}")
+		s.configMap("exempt-out").awaitExists()
+	})
+}

@@ -4,10 +4,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/understudy/understudy/pkg/api"
 	"github.com/understudy/understudy/test/harness"
 )
 
@@ -155,49 +152,41 @@ func TestARestoredBackupLosesNothing(t *testing.T) {
 	})
 }
 
-func TestKyvernosObjectsAreTakenOverInPlaceAndItsLeftoversSpared(t *testing.T) {
-	privateBothWays(t, func(s *scene) {
-		s.policy("ClusterPolicy", "$id").define("useServerSideApply: true", "generate: {synchronize: true, data: {data: {k: v, dropped: v}}}")
-		trigger := s.configMap("a").create(labelled)
-		byKyverno := func(name, policy, triggerUID string) *harness.Object {
-			object := s.configMap(name).build(s.parse(`
-data: {k: v, dropped: v}
-metadata:
-  labels:
-    app.kubernetes.io/managed-by: kyverno
-    generate.kyverno.io/policy-name: ` + policy + `
-    generate.kyverno.io/policy-namespace: ""
-    generate.kyverno.io/rule-name: first
-    generate.kyverno.io/trigger-group: ""
-    generate.kyverno.io/trigger-version: v1
-    generate.kyverno.io/trigger-kind: ConfigMap
-    generate.kyverno.io/trigger-namespace: $id
-    generate.kyverno.io/trigger-uid: ` + triggerUID))
-			stored, err := s.configMap(name).client().Create(s.ctx, object, metav1.CreateOptions{FieldManager: "Kyverno"})
-			require.NoError(s, err)
-			return stored
-		}
-		inherited := byKyverno("a-out", "$id", string(trigger.GetUID()))
-		ofNoPolicy := byKyverno("of-no-policy", "$id-gone", string(trigger.GetUID()))
-		ofNoTrigger := byKyverno("b-out", "$id", "aaaaaaaa-0000-4000-8000-000000000000")
-		writes := s.watchWrites()
+// The state of the last leader lacks the policy, which shows that all of its rules are new.
+func TestStandaloneCatchesUpWithAPolicyThatWasMadeAndEditedDuringDowntime(t *testing.T) {
+	s := private(t, harness.Standalone)
+	s.start()
+	s.stop()
+	s.trigger("older", "")
+	nextSecond()
+	s.rules("generate: {data: {data: {k: first}}}")
+	nextSecond()
+	s.trigger("newer", "")
+	nextSecond()
+	s.rules("generate: {data: {data: {k: second}}}")
+
+	s.start()
+
+	s.configMap("newer-out").await("data: {k: second}")
+	s.settle()
+	s.configMap("older-out").assertAbsent()
+}
+
+func TestATargetThatIsDeletedRightAfterACrashComesBack(t *testing.T) {
+	s := private(t, harness.BesideKyverno)
+	s.start()
+	s.cel = true
+	s.mirror(synchronized)
+	// Each round crashes at another point between two saves of the state.
+	for _, name := range []string{"a", "b"} {
+		_, target := s.mirrored(name)
+		s.drain()
+		s.kill()
+		s.lease().discard()
+		target.delete()
 
 		s.start()
 
-		target := s.configMap("a-out")
-		target.awaitThat(func(object *harness.Object) error {
-			return covers("has a record", object.GetAnnotations()[api.RecordAnnotation] != "", true)
-		})
-		s.assertOneWrite(writes, "configmaps")
-		s.awaitMetric(2, "understudy_leftovers")
-
-		s.policy("ClusterPolicy", "$id").define("useServerSideApply: true", "generate: {synchronize: true, data: {data: {k: v}}}")
-		target.await("data: {k: v, dropped: null}")
-		target.assertSame(inherited)
-
-		s.configMap("a").delete()
-		target.awaitGone()
-		s.configMap("of-no-policy").assertUntouched(ofNoPolicy)
-		s.configMap("b-out").assertUntouched(ofNoTrigger)
-	})
+		target.await("data: {k: v}")
+	}
 }

@@ -35,15 +35,25 @@ func Await(ctx context.Context, timeout time.Duration, check func(context.Contex
 }
 
 // Parallel calls do for each number below count, on so many workers, and stops at the first error.
+// The benchmark's floor runs on it, so it does not pay for a goroutine at each call.
 func Parallel(ctx context.Context, workers, count int, do func(ctx context.Context, i int) error) error {
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(workers)
+	numbers := make(chan int, count)
 	for i := range count {
+		numbers <- i
+	}
+	close(numbers)
+	group, ctx := errgroup.WithContext(ctx)
+	for range workers {
 		group.Go(func() error {
-			if err := ctx.Err(); err != nil {
-				return err
+			for i := range numbers {
+				if err := ctx.Err(); err != nil {
+					return err
+				}
+				if err := do(ctx, i); err != nil {
+					return err
+				}
 			}
-			return do(ctx, i)
+			return nil
 		})
 	}
 	return group.Wait()

@@ -180,11 +180,21 @@ func (p *player) grounds(at place) (doomed time.Time, writes int) {
 // witness takes in a write of the controller's.
 func (p *player) witness(r controlplane.Request) {
 	p.diary = append(p.diary, fmt.Sprintf("%s      controller: %s %s/%s: %d", clock(r.Time), r.Verb, r.Namespace, r.Name, r.Code))
+	if !succeeded(r.Code) {
+		return
+	}
 	for s := range sourceCount {
-		if p.sourceAt(s).place() == placeOf(r) && succeeded(r.Code) {
+		if p.sourceAt(s).place() == placeOf(r) {
 			p.untagged[s] = max(0, p.untagged[s]-1)
 		}
 	}
+	p.model.eachUnit(func(policy, t int, u *unit) {
+		for i := range u.targets {
+			if p.targetAt(policy, t, i).place() == placeOf(r) {
+				u.targets[i].unclaimed = false
+			}
+		}
+	})
 }
 
 func placeOf(r controlplane.Request) place { return place{r.Resource, r.Namespace, r.Name} }

@@ -87,7 +87,7 @@ func (m *model) writes(p, t, i int) int {
 	switch r, ran := m.rules[p], u.stirred || c.owed > no; {
 	case !ran && !r.sync && !m.restoring:
 		return 0
-	case ran && c.behind && r.overwrites():
+	case ran && (c.behind || c.unclaimed) && r.overwrites():
 		return c.causes + 1
 	case ran && c.held == absent:
 		return max(c.causes, 1)

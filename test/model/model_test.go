@@ -81,6 +81,9 @@ type target struct {
 	stranded bool
 	// behind is whether the round found the object different from what its rule renders.
 	behind bool
+	// unclaimed marks an object from a backup that the controller has not written since. Its labels
+	// name a trigger that is no more.
+	unclaimed bool
 	// causes counts this round's reasons to write the object.
 	causes int
 }
@@ -170,7 +173,7 @@ func (m *model) restored() {
 		u.served = no
 		for i := range u.targets {
 			c := &u.targets[i]
-			c.doomed, c.owed = time.Time{}, no
+			c.doomed, c.owed, c.unclaimed = time.Time{}, no, c.held != absent
 			// The policy, the trigger and the source each have a new UID.
 			c.causes = 3
 			if r.sync && c.held != absent && m.wanted(p, t, i) {
