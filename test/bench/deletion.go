@@ -22,7 +22,7 @@ func (t *trial) doomedAndSpared() (doomed, spared []*object) {
 // appoint picks a whole second by which a controller started after the delay will be ready.
 func (t *trial) appoint(delay time.Duration) time.Time {
 	// Reading an object costs far less than creating it.
-	allowance := 4*time.Second + time.Duration(len(t.tenants))*t.createCost/3
+	allowance := 5*time.Second + time.Duration(len(t.tenants))*t.createCost/3
 	if t.side.isKyverno() {
 		allowance += 8 * time.Second
 	}

@@ -162,6 +162,9 @@ func (b *bench) searchWorkers(ctx context.Context, client bareClient, distant bo
 			if err != nil {
 				return err
 			}
+			if err := b.level(ctx); err != nil {
+				return err
+			}
 			began := time.Now()
 			if err := client.sendAll(ctx, workers, calls); err != nil {
 				return err

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime"
 	"slices"
 	"time"
 
@@ -91,7 +90,9 @@ func (t *trial) time(ctx context.Context, w work, changes []change, reports chan
 			return err
 		}
 	}
-	runtime.GC()
+	if err := t.level(ctx); err != nil {
+		return err
+	}
 
 	group, groupCtx := errgroup.WithContext(ctx)
 	done := make(chan struct{})

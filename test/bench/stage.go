@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"runtime"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -101,6 +102,28 @@ func (s *stage) grantSecretWatch(ctx context.Context) error {
 }
 
 func (s *stage) revokeSecretWatch(ctx context.Context) error { return s.Revoke(ctx, secretWatchRole) }
+
+// level gives each run the same start: the servers have finished with the set-up, and the API server and
+// this process have just collected their garbage. One collection costs as much as hundreds of writes.
+func (s *stage) level(ctx context.Context) error {
+	const window = 100 * time.Millisecond
+	runtime.GC()
+	if err := s.Client.Discovery().RESTClient().Get().AbsPath("/debug/pprof/heap").Param("gc", "1").Do(ctx).Error(); err != nil {
+		return fmt.Errorf("having the API server collect its garbage: %w", err)
+	}
+	for {
+		before, err := s.CPU()
+		if err != nil {
+			return err
+		}
+		if err := pause(ctx, window); err != nil {
+			return err
+		}
+		if after, err := s.CPU(); err != nil || after-before <= window/5 {
+			return err
+		}
+	}
+}
 
 // grow adds tenants until there are so many.
 func (s *stage) grow(ctx context.Context, size int) error {
