@@ -12,7 +12,7 @@ import (
 
 const (
 	// Between collections the heap may grow to smallHeap, by minHeadroom, or by minPercent, whichever is most.
-	smallHeap   = 20 << 20
+	smallHeap   = 36 << 20
 	minHeadroom = 8 << 20
 	minPercent  = 15
 	maxPercent  = 600

@@ -28,11 +28,13 @@ type Object struct {
 
 // Shrink makes an Object, with the body if asked.
 func Shrink(full *unstructured.Unstructured, body bool) *Object {
-	object := &Object{Changed: ChangedAt(full), Digest: Digest(full.Object)}
-	stripped := WithOwnMetadata(full)
-	stripped.SetManagedFields(nil)
+	object, stripped := &Object{Digest: Digest(full.Object)}, WithOwnMetadata(full)
+	metadata := stripped.Object["metadata"].(map[string]any)
+	managedFields, _ := metadata["managedFields"].([]any)
+	delete(metadata, "managedFields")
 	// The API server has validated the metadata, so it converts.
-	_ = runtime.DefaultUnstructuredConverter.FromUnstructured(stripped.Object["metadata"].(map[string]any), &object.ObjectMeta)
+	_ = runtime.DefaultUnstructuredConverter.FromUnstructured(metadata, &object.ObjectMeta)
+	object.Changed = changedAt(&object.ObjectMeta, managedFields)
 	if body {
 		for _, key := range []string{"apiVersion", "kind", "metadata"} {
 			delete(stripped.Object, key)

@@ -2,14 +2,11 @@ package cluster
 
 import (
 	"cmp"
-	"time"
 	"unique"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
-
-	"github.com/understudy/understudy/pkg/api"
 )
 
 // Ref names an object across versions and UIDs. It is small, because it keys every index.
@@ -57,42 +54,6 @@ func Newer(a, b string) bool {
 		return a != b // An aggregated API may use opaque versions; then what came last is newest.
 	}
 	return order > 0
-}
-
-// Moment is when an object was changed, by the API server's clock. That has whole seconds only, so the
-// resourceVersion breaks ties.
-type Moment struct {
-	Second  int64  `json:"second"`
-	Version string `json:"version,omitempty"`
-}
-
-// After is whether m is later than other.
-func (m Moment) After(other Moment) bool {
-	if m.Second != other.Second {
-		return m.Second > other.Second
-	}
-	return Newer(m.Version, other.Version)
-}
-
-// ChangedAt is when someone other than this controller last changed more than an object's status.
-// It is zero for an object that only this controller has written.
-func ChangedAt(object metav1.Object) Moment {
-	entries := object.GetManagedFields()
-	var latest time.Time
-	theirs := len(entries) == 0 || object.GetAnnotations()[api.RecordAnnotation] == ""
-	for _, entry := range entries {
-		if entry.Time == nil || entry.Subresource == "status" || entry.Manager == api.GenerateManager || entry.Manager == api.Manager {
-			continue
-		}
-		theirs = true
-		if entry.Time.After(latest) {
-			latest = entry.Time.Time
-		}
-	}
-	if !theirs {
-		return Moment{}
-	}
-	return Moment{Second: max(latest.Unix(), object.GetCreationTimestamp().Unix()), Version: object.GetResourceVersion()}
 }
 
 // Compare orders Refs by kind, namespace and name.

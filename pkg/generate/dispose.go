@@ -23,7 +23,7 @@ import (
 
 const (
 	// removalGrace lets a policy that is deleted and applied again keep its targets in place.
-	removalGrace = 250 * time.Millisecond
+	removalGrace = 150 * time.Millisecond
 	// returnWindow is how long after that its triggers still count as served.
 	returnWindow = 10 * time.Second
 	// handOver is how long a target that is to be deleted waits for a unit that wants it.
@@ -51,7 +51,7 @@ func (g *Reconciler) retire(ctx context.Context, job *work.Job) error {
 		if goes && !e.record.Once {
 			next, stands = standing{request: e.record.Request, served: e.served}, true
 		}
-		tasks.Share(i, len(held), func() error {
+		tasks.Share(i == len(held)-1, func() error {
 			if !goes {
 				return g.leave(e)
 			}

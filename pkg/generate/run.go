@@ -97,7 +97,7 @@ func (r *run) reconcile(ctx context.Context) (err error) {
 		r.renderRepairs(ctx)
 	}
 	for i, w := range r.order {
-		r.tasks.Share(i, len(r.order), func() error { return r.reader.Redact(r.place(ctx, w)) })
+		r.tasks.Share(i == len(r.order)-1, func() error { return r.reader.Redact(r.place(ctx, w)) })
 	}
 	if !job.Firing.OneOff() {
 		for _, e := range r.held {

@@ -127,11 +127,7 @@ func (r *run) patchAll(ctx context.Context, tasks *work.FanOut, index int, last 
 			return
 		}
 		p := &patching{run: r, Selection: selection, key: doneKey{index, cluster.NewRef(resource.GroupKind(), namespace, name)}}
-		if task := func() error { return p.patch(ctx, object) }; last && selection.Name != "" {
-			tasks.Do(task)
-		} else {
-			tasks.Go(task)
-		}
+		tasks.Share(last && selection.Name != "", func() error { return p.patch(ctx, object) })
 	}
 	if selection.Name != "" {
 		if !resource.Namespaced {

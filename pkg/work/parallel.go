@@ -51,9 +51,9 @@ func (f *FanOut) Go(task func() error) {
 	})
 }
 
-// Share is Go for the i-th of count tasks, but keeps the last for the caller, who would only wait.
-func (f *FanOut) Share(i, count int, task func() error) {
-	if i == count-1 {
+// Share is Go, but keeps the last task for the caller, who would only wait.
+func (f *FanOut) Share(last bool, task func() error) {
+	if last {
 		f.Do(task)
 	} else {
 		f.Go(task)

@@ -28,6 +28,8 @@ const (
 	// maxChain is how many Own firings of one unit may follow each other within chainPause.
 	maxChain   = 10
 	chainPause = 10 * time.Second
+	// spareWorkers keep healthy rules moving while the writes of up to sixteen others hang.
+	spareWorkers = 64
 	// cacheLag is a pause long enough for a watch to catch up with the API server.
 	cacheLag = 250 * time.Millisecond
 )
@@ -78,7 +80,7 @@ type Runner struct {
 func NewRunner(config Config, log *zap.Logger, m *metrics.Metrics) *Runner {
 	r := &Runner{config: config, log: log, chains: cache.NewExpiring(), firings: map[Unit][]*Firing{}}
 	r.Queue = queue.New(queue.Config[Unit]{
-		Name: "work", Workers: config.Workers, Spare: 2 * config.Workers, Once: config.Once, Handle: r.handle,
+		Name: "work", Workers: config.Workers, Spare: spareWorkers, Once: config.Once, Handle: r.handle,
 		Group: func(unit Unit) string { return unit.Rule.Value().String() },
 	}, log, m)
 	return r

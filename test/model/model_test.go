@@ -6,7 +6,7 @@ import (
 )
 
 // policyGrace is how long a deleted policy may take to come back before its targets go.
-const policyGrace = 250 * time.Millisecond
+const policyGrace = 150 * time.Millisecond
 
 // certainty is how sure it is that a rule has to run for a trigger.
 type certainty int
