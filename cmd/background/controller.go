@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"runtime"
 	"strconv"
 	"sync/atomic"
 
@@ -49,6 +50,9 @@ func control(ctx context.Context, options *controllerOptions, log *zap.Logger) e
 		if _, err := memlimit.Set(memlimit.WithRatio(options.memoryRatio)); err != nil {
 			log.Info("Go's memory limit is not set from the container's", zap.Error(err))
 		}
+	}
+	if !options.profile {
+		runtime.MemProfileRate = 0 // Nothing could read the samples, and their table takes megabytes.
 	}
 	go paceCollector(ctx)
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()

@@ -17,7 +17,7 @@ const (
 	// them waits for a kind.
 	tick = time.Second
 	// longWait is how old a backlog has to be to show in the state. A restart's own is gone by then.
-	longWait = 5 * time.Second
+	longWait = 30 * time.Second
 )
 
 // survey finds the kinds that have targets or TTLs, among those that the account may read now.

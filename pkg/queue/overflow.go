@@ -9,12 +9,13 @@ import (
 // laneWindow is how many Bulk keys of one group the workqueue holds.
 const laneWindow = 512
 
-// overflow holds a group's other Bulk keys, at a fraction of the memory, which unlike the workqueue's
-// is given back. The order within a batch is lost; the first batch is used up before the second.
+// overflow holds a group's other Bulk keys at a fraction of the workqueue's cost in memory.
+// The order within a batch is lost; the first batch is used up before the second.
 type overflow[K comparable] [2]batch[K]
 
 type batch[K comparable] struct {
 	keys  sets.Set[K]
+	most  int
 	since time.Time
 }
 
@@ -23,7 +24,7 @@ func (o *overflow[K]) add(key K) {
 		return
 	}
 	if o[1].keys == nil {
-		o[1] = batch[K]{sets.New[K](), time.Now()}
+		o[1] = batch[K]{keys: sets.New[K](), since: time.Now()}
 	}
 	o[1].keys.Insert(key)
 }
@@ -46,6 +47,7 @@ func (o *overflow[K]) take(count int) (keys []K) {
 			break
 		}
 	}
+	o[0].keys = Shrink(o[0].keys, &o[0].most)
 	return keys
 }
 

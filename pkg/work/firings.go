@@ -1,7 +1,6 @@
 package work
 
 import (
-	"maps"
 	"slices"
 
 	admissionv1 "k8s.io/api/admission/v1"
@@ -69,17 +68,9 @@ func (r *Runner) Withdraw(unit Unit, firing *Firing) bool {
 	firing.withdrawn = true
 	if r.firings[unit] = slices.DeleteFunc(r.firings[unit], func(f *Firing) bool { return f == firing }); len(r.firings[unit]) == 0 {
 		delete(r.firings, unit)
-		r.shrink()
+		r.firings = queue.Shrink(r.firings, &r.mostFirings)
 	}
 	return true
-}
-
-// shrink gives back the memory of a pass as it is worked off. A map never does so by itself.
-func (r *Runner) shrink() {
-	const small = 1000
-	if r.mostFirings = max(r.mostFirings, len(r.firings)); r.mostFirings > max(small, 2*len(r.firings)) {
-		r.firings, r.mostFirings = maps.Collect(maps.All(r.firings)), len(r.firings)
-	}
 }
 
 func (f *Firing) report(result Result) {

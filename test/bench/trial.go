@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -88,7 +89,7 @@ func (t *trial) spawn(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	options := harness.ControllerOptions{Mode: t.mode, Binary: t.binary, Kubeconfig: kubeconfig, Args: t.reportingFlags()}
+	options := harness.ControllerOptions{Mode: t.mode, Binary: t.binary, Kubeconfig: kubeconfig, Args: append(t.reportingFlags(), fmt.Sprint("--profile=", t.profile))}
 	if t.side == oursBeside {
 		options.Mode = harness.BesideKyverno
 	}
