@@ -52,6 +52,8 @@ type Problem struct {
 	message unique.Handle[string]
 	// seenAt is when it last happened, and toldAt when a Warning last said so.
 	seenAt, toldAt time.Time
+	// retried is false for a notice, which no later run need clear.
+	retried bool
 }
 
 // Message is the cause.
@@ -93,7 +95,7 @@ func (r *Reporter) note(id catalog.RuleID, about subject, err error) {
 		problem = &Problem{Rule: id, Trigger: about.trigger, Since: time.Now()}
 		rule.problems[about] = problem
 	}
-	problem.seenAt = time.Now()
+	problem.seenAt, problem.retried = time.Now(), !work.IsNotice(err)
 	if message := unique.Make(Brief(err)); message != problem.message {
 		problem.message, problem.toldAt = message, time.Time{}
 	}
@@ -164,16 +166,29 @@ func (r *Reporter) Problems() []Problem {
 	return problems
 }
 
+// expire drops the problems that nothing else would, among them those of a run that ended after its rule
+// had gone. The caller holds the lock.
+func (r *Reporter) expire(id catalog.RuleID, rule *failures) {
+	name := id.Value()
+	p, current := r.config.Catalog.Rule(id)
+	gone := p == nil || current == nil && p.Err == nil && id != p.WholeRule()
+	maps.DeleteFunc(rule.problems, func(about subject, problem *Problem) bool {
+		return gone && !problem.retried || !about.trigger.IsZero() && time.Since(problem.seenAt) > noticeLife
+	})
+	if gone && len(rule.problems) == 0 {
+		delete(r.failing, id)
+		r.metrics.RuleFailing.DeleteLabelValues(name.Policy.Key(), name.Rule)
+		return
+	}
+	r.metrics.RuleFailing.WithLabelValues(name.Policy.Key(), name.Rule).Set(float64(len(rule.problems)))
+}
+
 // Summarize adds each rule's failures to the state, where `background status` reads them.
 func (r *Reporter) Summarize(snapshot *state.Snapshot) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for id, rule := range r.failing {
-		maps.DeleteFunc(rule.problems, func(about subject, problem *Problem) bool {
-			return !about.trigger.IsZero() && time.Since(problem.seenAt) > noticeLife
-		})
-		r.metrics.RuleFailing.WithLabelValues(id.Value().Policy.Key(), id.Value().Rule).Set(float64(len(rule.problems)))
-		if len(rule.problems) == 0 {
+		if r.expire(id, rule); len(rule.problems) == 0 {
 			continue
 		}
 		health := &snapshot.Rule(id.Value()).Health
