@@ -178,3 +178,5 @@ func (b *brokenException) Covers(kind, namespace, name string) bool {
 	}
 	return slices.Contains(b.policies, ID{Kind: kind, Name: name}) && (namespace == "" || namespace == b.namespace)
 }
+
+func (*brokenException) Reads() policy.Reads { return 0 }

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"bytes"
 	"encoding/json"
 	"hash/fnv"
 	"maps"
@@ -92,4 +93,11 @@ func WithOwnMetadata(object *unstructured.Unstructured) *unstructured.Unstructur
 	maps.Copy(own, metadata)
 	content["metadata"] = own
 	return &unstructured.Unstructured{Object: content}
+}
+
+// SameJSON is whether two decoded values encode to the same JSON, so that 1 equals 1.0.
+func SameJSON(a, b any) bool {
+	first, _ := json.Marshal(a) // Both hold only JSON's types.
+	second, _ := json.Marshal(b)
+	return bytes.Equal(first, second)
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/understudy/understudy/pkg/world"
 )
@@ -25,7 +26,7 @@ type Rights struct {
 // Rights asks the API server for all of them in one call.
 func (c *Client) Rights(ctx context.Context) (*Rights, error) {
 	review := authorizationv1.SelfSubjectRulesReview{Spec: authorizationv1.SelfSubjectRulesReviewSpec{Namespace: nowhere}}
-	if err := c.review(ctx, "selfsubjectrulesreviews", &review); err != nil {
+	if err := c.Review(ctx, "selfsubjectrulesreviews", &review); err != nil {
 		return nil, err
 	}
 	return &Rights{client: c, status: review.Status}, nil
@@ -46,7 +47,7 @@ func (r *Rights) Allow(ctx context.Context, resource world.Resource, verbs ...st
 		review := authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{
 			ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: verb, Group: resource.Group, Resource: resource.Plural},
 		}}
-		if err := r.client.review(ctx, "selfsubjectaccessreviews", &review); err != nil || !review.Status.Allowed {
+		if err := r.client.Review(ctx, "selfsubjectaccessreviews", &review); err != nil || !review.Status.Allowed {
 			return false, err
 		}
 	}
@@ -57,14 +58,14 @@ func lists(items []string, wanted string) bool {
 	return slices.Contains(items, wanted) || slices.Contains(items, "*")
 }
 
-func (c *Client) review(ctx context.Context, plural string, review any) error {
-	body, err := json.Marshal(review)
-	if err == nil {
-		body, err = c.Request(http.MethodPost).AbsPath("/apis", authorizationv1.SchemeGroupVersion.String(), plural).
-			SetHeader("Content-Type", "application/json").Body(body).Do(ctx).Raw()
+// Review asks the API server's authorizer a question, and fills in its answer.
+func (c *Client) Review(ctx context.Context, plural string, review runtime.Object) error {
+	body, _ := json.Marshal(review) // Strings always encode.
+	result := c.Request(http.MethodPost).AbsPath("/apis", authorizationv1.SchemeGroupVersion.String(), plural).
+		SetHeader("Content-Type", "application/json").Body(body).Do(ctx)
+	if err := result.Error(); err != nil {
+		return fmt.Errorf("asking for rights: %w", err)
 	}
-	if err != nil {
-		return fmt.Errorf("asking for the account's rights: %w", err)
-	}
+	body, _ = result.Raw() // It has no error.
 	return json.Unmarshal(body, review)
 }

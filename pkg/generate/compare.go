@@ -72,7 +72,7 @@ func (p *placement) update(ctx context.Context, adopted bool) (report.Outcome, e
 		}
 		content = keepRolled(content, p.probe, p.live.Object, shares.ours).(map[string]any)
 	}
-	if guessed && !sameJSON(p.live.Object, shares.all.merge(p.live.Object, content)) {
+	if guessed && !cluster.SameJSON(p.live.Object, shares.all.merge(p.live.Object, content)) {
 		return report.Skipped, nil
 	}
 	if settled && p.holds(ctx, marked(content, labels, p.live.GetAnnotations()[api.RecordAnnotation])) {
@@ -108,11 +108,11 @@ func (p *placement) holds(ctx context.Context, wanted map[string]any) bool {
 		return false
 	}
 	shares := sharesOf(p.known.fields)
-	if !sameJSON(p.live.Object, shares.all.merge(p.live.Object, wanted)) {
+	if !cluster.SameJSON(p.live.Object, shares.all.merge(p.live.Object, wanted)) {
 		return false
 	}
 	pruned := shares.all.merge(shares.strays.prune(p.live.Object, wanted), wanted).(map[string]any)
-	return p.rule.ServerSideApply || sameJSON(p.live.Object, pruned) || p.defaults(ctx, pruned)
+	return p.rule.ServerSideApply || cluster.SameJSON(p.live.Object, pruned) || p.defaults(ctx, pruned)
 }
 
 // defaults is whether the API server would put back all that has been pruned from the live object.

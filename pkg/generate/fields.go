@@ -10,6 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/utils/lru"
+
+	"github.com/understudy/understudy/pkg/cluster"
 )
 
 // fieldSet is a managedFields set. Its keys are "f:" and a field, "k:" and the key of a list's item,
@@ -97,18 +99,12 @@ func names(member string, item any) bool {
 	present := 0
 	for name, wanted := range keyFields {
 		if value, found := fields[name]; found {
-			if present++; !sameJSON(value, wanted) {
+			if present++; !cluster.SameJSON(value, wanted) {
 				return false
 			}
 		}
 	}
 	return present > 0
-}
-
-func sameJSON(a, b any) bool {
-	first, _ := json.Marshal(a) // Both were decoded from JSON, and 1 has to equal 1.0.
-	second, _ := json.Marshal(b)
-	return string(first) == string(second)
 }
 
 // item finds the member that stands for an item of a list.

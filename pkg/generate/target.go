@@ -69,7 +69,7 @@ func (r *run) prepare(ctx context.Context, rendered policy.Target) (*target, err
 	}
 	t.content["metadata"] = t.metadata(object)
 	if resource.GroupKind() == cluster.Secrets.GroupKind() {
-		foldStringData(t.content)
+		FoldStringData(t.content)
 		r.reader.Conceal(&unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": "Secret", "data": t.content["data"]}})
 	}
 	return t, nil
@@ -104,9 +104,9 @@ func (t *target) metadata(object *unstructured.Unstructured) map[string]any {
 	return kept
 }
 
-// foldStringData does what the API server would. It stores no stringData, so ownership of those fields
+// FoldStringData does what the API server would to a Secret. That stores no stringData, so ownership of those fields
 // would show nothing, and one that is dropped from the rule would stay.
-func foldStringData(secret map[string]any) {
+func FoldStringData(secret map[string]any) {
 	plain, ok := secret["stringData"].(map[string]any)
 	stored, isMap := secret["data"].(map[string]any)
 	if !ok || !isMap && secret["data"] != nil {

@@ -1,8 +1,6 @@
 package plan
 
 import (
-	"bytes"
-	"encoding/json"
 	"maps"
 	"slices"
 	"strings"
@@ -12,17 +10,11 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/understudy/understudy/pkg/api"
+	"github.com/understudy/understudy/pkg/cluster"
 	"github.com/understudy/understudy/pkg/lookup"
 )
 
 const contextLines = 3
-
-// same is whether two values encode to the same JSON, so that 1 equals 1.0.
-func same(a, b any) bool {
-	first, _ := json.Marshal(a) // Both hold only JSON's types.
-	second, _ := json.Marshal(b)
-	return bytes.Equal(first, second)
-}
 
 // contents strips two versions of an object of its identity, the API server's metadata and the marks
 // that tie it to its rule. before may be nil.
@@ -87,7 +79,7 @@ func mask(value, other any, differs string) any {
 		}
 		return masked
 	}
-	if other == nil || same(value, other) {
+	if other == nil || cluster.SameJSON(value, other) {
 		return lookup.Mask
 	}
 	return lookup.Mask + " (" + differs + ")"
@@ -104,7 +96,7 @@ func (d *differ) diff(before, after body, masked bool) string {
 	if masked {
 		was, is = mask(was, is, "before").(map[string]any), mask(is, was, "after").(map[string]any)
 	}
-	if !same(was, d.was) || !same(is, d.is) {
+	if !cluster.SameJSON(was, d.was) || !cluster.SameJSON(is, d.is) {
 		d.was, d.is = was, is
 		d.text, _ = difflib.GetUnifiedDiffString(difflib.UnifiedDiff{A: lines(was), B: lines(is), Context: contextLines}) // It writes to memory.
 	}

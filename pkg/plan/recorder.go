@@ -112,7 +112,7 @@ func (r *recorder) Write(ctx context.Context, write cluster.Write) (metav1.Objec
 	if err != nil {
 		return nil, err
 	}
-	if write.DryRun || current != nil && same(current.Object, next.Object) {
+	if write.DryRun || current != nil && cluster.SameJSON(current.Object, next.Object) {
 		return next, nil
 	}
 	next.SetResourceVersion(strconv.FormatInt(firstVersion+r.writes.Add(1), 10))
@@ -134,7 +134,7 @@ func (r *recorder) note(d *draft, cause cluster.Cause, current, next *unstructur
 		action = Create
 	case cause.Release:
 		action = Release
-	case same(contents(current, next)):
+	case cluster.SameJSON(contents(current, next)):
 		action = Mark
 	}
 	if d.action == "" && current != nil {

@@ -2,8 +2,6 @@ package plan
 
 import (
 	"context"
-	"encoding/json"
-	"net/http"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -62,13 +60,6 @@ func (p *Planner) allows(ctx context.Context, right authorizationv1.ResourceAttr
 		User:   serviceaccount.MakeUsername(controller.Namespace, controller.Account),
 		Groups: append(serviceaccount.MakeGroupNames(controller.Namespace), user.AllAuthenticated), ResourceAttributes: &right,
 	}}
-	body, _ := json.Marshal(review) // Strings always encode.
-	result := p.client.Request(http.MethodPost).AbsPath("/apis", authorizationv1.SchemeGroupVersion.String(), "subjectaccessreviews").
-		SetHeader("Content-Type", "application/json").Body(body).Do(ctx)
-	if err := result.Error(); err != nil {
-		return false, err
-	}
-	body, _ = result.Raw() // It has no error.
-	err := json.Unmarshal(body, &review)
+	err := p.client.Review(ctx, "subjectaccessreviews", &review)
 	return review.Status.Allowed, err
 }

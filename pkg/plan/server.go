@@ -2,9 +2,7 @@ package plan
 
 import (
 	"context"
-	"encoding/base64"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 
@@ -20,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/understudy/understudy/pkg/cluster"
+	"github.com/understudy/understudy/pkg/generate"
 	"github.com/understudy/understudy/pkg/world"
 )
 
@@ -114,11 +113,11 @@ func (s *server) change(ctx context.Context, write cluster.Write, current *unstr
 			next.Object["metadata"].(map[string]any)["managedFields"] = fields
 		}
 	}
-	if write.Resource.Subresource == "" && !same(next.Object["status"], current.Object["status"]) && s.hasStatus(write.Resource) {
+	if write.Resource.Subresource == "" && !cluster.SameJSON(next.Object["status"], current.Object["status"]) && s.hasStatus(write.Resource) {
 		copyField(next, current, "status")
 	}
 	if isSecret(write.Resource) {
-		foldStringData(next)
+		generate.FoldStringData(next.Object)
 	}
 	return next, validate(write.Resource, current, next)
 }
@@ -137,21 +136,6 @@ func isSecret(resource world.Resource) bool {
 	return resource.GroupKind() == cluster.Secrets.GroupKind()
 }
 
-func foldStringData(secret *unstructured.Unstructured) {
-	plain, _, _ := unstructured.NestedStringMap(secret.Object, "stringData")
-	if len(plain) == 0 {
-		return
-	}
-	stored, _ := secret.Object["data"].(map[string]any)
-	data := map[string]any{}
-	maps.Copy(data, stored)
-	for key, value := range plain {
-		data[key] = base64.StdEncoding.EncodeToString([]byte(value))
-	}
-	secret.Object["data"] = data
-	delete(secret.Object, "stringData")
-}
-
 // validate makes the checks that rules most often fail: labels, annotations, and the immutable fields of
 // bindings, Secrets and ConfigMaps. current is nil for a new object.
 func validate(resource world.Resource, current, next *unstructured.Unstructured) error {
@@ -163,7 +147,7 @@ func validate(resource world.Resource, current, next *unstructured.Unstructured)
 			was, _, _ := unstructured.NestedFieldNoCopy(current.Object, path...)
 			is, _, _ := unstructured.NestedFieldNoCopy(next.Object, path...)
 			// A Secret's type is defaulted.
-			if !same(was, is) && (is != nil || path[0] != "type" || was != string(corev1.SecretTypeOpaque)) {
+			if !cluster.SameJSON(was, is) && (is != nil || path[0] != "type" || was != string(corev1.SecretTypeOpaque)) {
 				faults = append(faults, field.Forbidden(field.NewPath(path[0]), apivalidation.FieldImmutableErrorMsg))
 			}
 		}

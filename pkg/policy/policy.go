@@ -38,14 +38,14 @@ type Compiler func(policy *unstructured.Unstructured, options Options) (*Rules, 
 type Exception interface {
 	// Covers is whether the exception names this policy.
 	Covers(kind, namespace, name string) bool
+	// Reads is what its expressions may look at.
+	Reads() Reads
 }
 
 // ReadsOf is what the expressions of some exceptions may look at.
 func ReadsOf(exceptions []Exception) (reads Reads) {
 	for _, exception := range exceptions {
-		if reading, ok := exception.(interface{ Reads() Reads }); ok {
-			reads |= reading.Reads()
-		}
+		reads |= exception.Reads()
 	}
 	return reads
 }

@@ -16,7 +16,6 @@ import (
 	"github.com/stretchr/testify/require"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
@@ -144,12 +143,7 @@ func (s *stage) undefine(ctx context.Context, k kind) error {
 	if err := s.delete(ctx, at); err != nil {
 		return err
 	}
-	return harness.Await(ctx, patience, func(ctx context.Context) error {
-		if _, err := s.get(ctx, at); !apierrors.IsNotFound(err) {
-			return errors.Join(fmt.Errorf("%s is still there", at), err)
-		}
-		return nil
-	})
+	return s.AwaitGone(ctx, patience, definitions.apiVersion(), definitions.name, "", at.name)
 }
 
 // grantedKinds are those for which the shipped roles give no rights.

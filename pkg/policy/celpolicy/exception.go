@@ -28,7 +28,7 @@ type exception struct {
 }
 
 // CompileException compiles a PolicyException of the group policies.kyverno.io. The result also has
-// the methods ExpiresAt() time.Time, which gives zero if it never expires, and Reads() policy.Reads.
+// the method ExpiresAt() time.Time, which gives zero if it never expires.
 func CompileException(object *unstructured.Unstructured) (policy.Exception, error) {
 	spec, err := policy.DecodeSpec[api.CELPolicyExceptionSpec](object)
 	if err != nil {
