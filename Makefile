@@ -35,7 +35,7 @@ bench: ## Measure the controller against the API server's floor; BENCH_FLAGS=-h 
 	go run ./test/bench $(BENCH_FLAGS)
 
 soak: ## Run the long model test, with faults
-	SOAK=1 go test ./test/model -timeout 0 -v -count 1
+	SOAK=1 go test ./test/model -timeout 0 -v -count 1 -parallel 4
 
 image: ## Build the amd64 and arm64 image into dist/image; IMAGE=repository[:tag] pushes it too
 	go run ./hack/release image -version '$(VERSION)' $(if $(PLATFORMS),-platforms '$(PLATFORMS)') $(if $(IMAGE),-push '$(IMAGE)')

@@ -21,6 +21,9 @@ import (
 // errBroken is the failure of single histories, which the rest of a batch can outlive.
 var errBroken = errors.New("the model does not allow what the controller did")
 
+// lookPause keeps the checks, which parse all of the controller's metrics, from starving it of CPU.
+const lookPause = 200 * time.Millisecond
+
 // batch is some histories that are played on one stage in the same rounds.
 type batch struct {
 	stage   *stage
@@ -107,6 +110,7 @@ func (b *batch) await(ctx context.Context, check func(context.Context) error) er
 	b.stage.proxy.stir("the wait has just begun")
 	var crash error
 	err := harness.Await(ctx, patience, func(ctx context.Context) error {
+		time.Sleep(lookPause)
 		if crash = b.stage.supervise(ctx); crash != nil {
 			return nil
 		}
