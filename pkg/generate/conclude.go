@@ -27,7 +27,8 @@ func (r *run) conclude(repairs bool, err error) {
 	if shown != nil {
 		r.Reporter.Ran(report.Run{Job: job, Began: r.reader.Now(), Outcome: shown.Outcome, Changes: r.changes, Failed: failed})
 	}
-	serves := slices.ContainsFunc(r.ledger.of(unit, nil, ""), r.repairable)
+	// A vacant target does not count: it can go at any moment, and its owner is not told.
+	serves := slices.ContainsFunc(r.ledger.of(unit, nil, ""), func(e *entry) bool { return r.repairable(e) && !e.vacant })
 	if job.Firing.OneOff() {
 		if _, stands := r.stand(unit); !failed && !serves && !stands {
 			r.Lookup.Forget(unit)

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -18,7 +19,9 @@ import (
 // hitLimit is how long a fault waits for a first request. Watches are renewed more often than that.
 const hitLimit = 5 * time.Second
 
-func (a aim) covers(c call) bool { return a.kind == kind{} || a.kind.plural == c.Resource }
+func (a aim) covers(c call) bool {
+	return (a.kind == kind{} || a.kind.plural == c.Resource) && (a.verbs == nil || slices.Contains(a.verbs, c.Verb))
+}
 
 // interfere hands the chosen calls to a meddler, until it is healed after at least one of them.
 func (p *proxy) interfere(chosen func(call) bool, spare bool, meddle func(call)) (heal, *atomic.Int64) {

@@ -26,7 +26,7 @@ type fault struct {
 type aim struct {
 	// kind is the one that is hit. The zero kind stands for all.
 	kind kind
-	// verbs are the rights that are revoked.
+	// verbs are the rights that are revoked, or the only calls that are hit.
 	verbs []string
 	// spare lets every other request through.
 	spare bool

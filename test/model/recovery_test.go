@@ -4,13 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/understudy/understudy/test/harness"
 )
@@ -146,6 +144,7 @@ func TestRecovery(t *testing.T) {
 		t.Run("targets tampered with while it is down", func(t *testing.T) { testTampering(t, settled(t, s, everyday(len(cases)+2))) })
 		t.Run("the look after a gap fails", func(t *testing.T) { testFailedLook(t, settled(t, s, everyday(len(cases)+3))) })
 		t.Run("a policy overtakes its trigger", func(t *testing.T) { testPolicyOvertakes(t, s, len(cases)+4) })
+		t.Run("a deletion is never answered", func(t *testing.T) { testUnansweredDeletion(t, settled(t, s, everyday(len(cases)+5))) })
 		t.Run(restoreName, func(t *testing.T) { testRestore(t, settled(t, s, everyday(len(cases)))) })
 		t.Run("CRD of the triggers removed", func(t *testing.T) { testTriggerKindRemoved(t, settled(t, s, everyday(len(cases)+1))) })
 	})
@@ -162,42 +161,6 @@ func testTampering(t *testing.T, b *batch) {
 		{verb: editTarget, policy: 1, trigger: 0}, {verb: rekeyTarget, policy: 1, trigger: 1},
 	}, 0))
 	require.NoError(t, b.stage.start(ctx))
-
-	require.NoError(t, b.finish(ctx))
-}
-
-// testFailedLook changes a source during a gap in its watch, and fails the read that would show that.
-func testFailedLook(t *testing.T, b *batch) {
-	ctx, p := t.Context(), b.players[0]
-	b.begin("round 2", true)
-	closeGap, err := expireWatches(ctx, b, aim{kind: secrets})
-	require.NoError(t, err)
-	require.NoError(t, p.play(ctx, []step{{verb: editSource}}, 0))
-	require.NoError(t, closeGap(ctx))
-	heal, _ := b.stage.proxy.interfere(func(c call) bool { return c.place() == p.sourceAt(0).place() }, false, func(c call) {
-		b.stage.proxy.refuse(c, http.StatusInternalServerError, metav1.StatusReasonInternalError)
-	})
-
-	require.NoError(t, heal(ctx))
-
-	require.NoError(t, b.finish(ctx))
-}
-
-// testPolicyOvertakes has the controller learn of a policy before a namespace that is older.
-func testPolicyOvertakes(t *testing.T, s *stage, seed int) {
-	forExisting := rule{method: data, targetKind: configMaps, existing: true}
-	synchronized := forExisting
-	synchronized.sync, synchronized.cel = true, true
-	ctx, b := t.Context(), settled(t, s, history{seed: seed, triggerKind: namespaces, rules: [policyCount]rule{forExisting, synchronized}, rounds: [][]step{
-		{}, {{verb: createTrigger, on: true}, {verb: createPolicy, policy: 0}, {verb: createPolicy, policy: 1}},
-	}})
-	b.begin("round 2", true)
-	heal, err := stallWatches(ctx, b, aim{kind: namespaces})
-	require.NoError(t, err)
-
-	require.NoError(t, b.play(ctx, 1, 0))
-	time.Sleep(time.Second)
-	require.NoError(t, heal(ctx))
 
 	require.NoError(t, b.finish(ctx))
 }
