@@ -211,7 +211,7 @@ func (f *feed) handle(event cluster.Event) {
 	if operation == admissionv1.Delete || f.rule.Generate != nil && (operation != "" || f.rule.Reads.Any(policy.Body)) && f.Generate.Holds(unit, object.UID) {
 		defer f.Runner.Add(unit, queue.Live)
 	}
-	predates := operation == admissionv1.Create && object.Changed.Second != 0 && !object.Changed.After(since)
+	predates := object.Changed.Second != 0 && !object.Changed.After(since) && (operation == admissionv1.Create || f.lags(event, since))
 	requested := f.fires() && operation != "" && !predates && wasAlive
 	if operation != admissionv1.Delete && f.escapedPass(event) && (f.rule.Generate != nil || !requested || !f.rule.Match.FiresOn(operation)) {
 		f.Runner.Fire(unit, &work.Firing{Occasion: policy.Existing, At: time.Now(), Owed: f.owesPass(f.rule)}, queue.Bulk)
@@ -231,11 +231,16 @@ func (f *feed) handle(event cluster.Event) {
 	})
 }
 
-// escapedPass is whether a change is older than the rule, and so should have shown in its pass over
-// existing triggers. The cache of namespaces is not listed anew for a rule, and may have been behind.
+// lags is whether an event tells of a change from before a policy's. Only the cache of namespaces can be
+// behind a rule, as the others are listed anew for each. A deletion that a list has shown has no version.
+func (f *feed) lags(event cluster.Event, behind cluster.Moment) bool {
+	return f.resource.IsNamespace() && event.Object != event.Old && !cluster.Newer(event.Object.ResourceVersion, behind.Version)
+}
+
+// escapedPass is whether a change should have shown in the rule's pass over existing triggers.
 func (f *feed) escapedPass(event cluster.Event) bool {
 	rule := f.rule
-	if !passes(rule) || !f.resource.IsNamespace() || cluster.Newer(event.Object.ResourceVersion, rule.Policy.Changed.Version) {
+	if !passes(rule) || !f.lags(event, rule.Policy.Changed) {
 		return false
 	}
 	// The pass has run a mutation for a trigger that matched before.

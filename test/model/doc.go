@@ -11,7 +11,8 @@
 //	MODEL_SEED        1         1        seed of the first history, and of the faults
 //	MODEL_HISTORIES   16        500      shared between the two ways to run
 //	MODEL_FAULTS      24        1000     the least number to inject; 0 for none
-//	MODEL_BATCH       8         25       histories at a time, in each way to run
+//	MODEL_CLUSTERS    1         2        clusters for each way to run
+//	MODEL_BATCH       8         25       histories at a time, in each cluster
 //	MODEL_ROUNDS      4         6        rounds in a history
 //	MODEL_CHURN       5s        1h       length of TestChurnLeaksNothing; from 1m, in both ways to run
 //

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -47,15 +48,19 @@ func TestHistories(t *testing.T) {
 	faults := knob(t, "MODEL_FAULTS", strconv.Atoi, 24, 1000)
 	batchSize := knob(t, "MODEL_BATCH", strconv.Atoi, 8, 25)
 	rounds := knob(t, "MODEL_ROUNDS", strconv.Atoi, 4, 6)
-	require.Positive(t, min(histories, batchSize, rounds-1), "a run needs a history, a batch and two rounds")
+	clusters := knob(t, "MODEL_CLUSTERS", strconv.Atoi, 1, 2)
+	require.Positive(t, min(histories, batchSize, clusters, rounds-1), "a run needs a history, a batch, a cluster and two rounds")
+	lanes := slices.Repeat(modes, clusters)
 
 	var mu sync.Mutex
 	began, played, steps, dealt := time.Now(), 0, 0, map[string]int{}
-	inEachMode(t, modes, func(t *testing.T, mode harness.Mode) {
-		lane := slices.Index(modes, mode)
+	var taken [2]atomic.Int32
+	inEachMode(t, lanes, func(t *testing.T, mode harness.Mode) {
+		way := slices.Index(modes, mode)
+		lane := way*clusters + int(taken[way].Add(1)) - 1
 		r := &run{
-			histories: ceiling(histories, len(modes)), faults: ceiling(faults, len(modes)), batchSize: batchSize, rounds: rounds,
-			nextSeed: seed + lane*(histories/len(modes)), dealer: newDealer(seed+lane, allFaults),
+			histories: ceiling(histories, len(lanes)), faults: ceiling(faults, len(lanes)), batchSize: batchSize, rounds: rounds,
+			nextSeed: seed + lane*(histories/len(lanes)), dealer: newDealer(seed+lane, allFaults),
 		}
 		s := newStage(t, mode, time.Second)
 		// A fault that hits nothing does not count, so the faults can call for more histories.

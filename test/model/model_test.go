@@ -115,6 +115,11 @@ func (m *model) begin(disturbed bool) {
 		// A controller that starts may repeat generateExisting.
 		if r := m.rules[p]; disturbed && r.existing && !r.sync && m.live(p, t) {
 			m.fire(p, t, maybe)
+			for i := range u.targets {
+				if c := &u.targets[i]; c.held == absent {
+					c.causes++
+				}
+			}
 		}
 	})
 }

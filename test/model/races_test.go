@@ -30,20 +30,23 @@ func testFailedLook(t *testing.T, b *batch) {
 	require.NoError(t, b.finish(ctx))
 }
 
-// testPolicyOvertakes has the controller learn of a policy before a namespace that is older.
+// testPolicyOvertakes has the controller learn of policies before older changes to namespaces. Those are
+// existing triggers to them, and no requests.
 func testPolicyOvertakes(t *testing.T, s *stage, seed int) {
-	forExisting := rule{method: data, targetKind: configMaps, existing: true}
-	synchronized := forExisting
-	synchronized.sync, synchronized.cel = true, true
-	ctx, b := t.Context(), settled(t, s, history{seed: seed, triggerKind: namespaces, rules: [policyCount]rule{forExisting, synchronized}, rounds: [][]step{
-		{}, {{verb: createTrigger, on: true}, {verb: createPolicy, policy: 0}, {verb: createPolicy, policy: 1}},
+	plain := rule{method: data, targetKind: configMaps}
+	forExisting := plain
+	forExisting.existing = true
+	ctx, b := t.Context(), settled(t, s, history{seed: seed, triggerKind: namespaces, rules: [policyCount]rule{forExisting, plain}, rounds: [][]step{
+		{{verb: createTrigger, trigger: 1, on: true}}, {{verb: createTrigger, on: true}, {verb: annotateTrigger, trigger: 1}},
+		{{verb: createPolicy, policy: 0}, {verb: createPolicy, policy: 1}},
 	}})
 	b.begin("round 2", true)
 	heal, err := stallWatches(ctx, b, aim{kind: namespaces})
 	require.NoError(t, err)
 
 	require.NoError(t, b.play(ctx, 1, 0))
-	time.Sleep(time.Second)
+	time.Sleep(time.Second) // Within one second, the model allows either order.
+	require.NoError(t, b.play(ctx, 2, 0))
 	require.NoError(t, heal(ctx))
 
 	require.NoError(t, b.finish(ctx))
