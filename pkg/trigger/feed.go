@@ -67,7 +67,9 @@ func (f *feed) register(subscription *cluster.Subscription) {
 // sync takes the triggers that are already there.
 func (f *feed) sync(subscription *cluster.Subscription, objects []*cluster.Object) {
 	f.register(subscription)
-	f.pass(objects)
+	if !f.onlyRelabelled() {
+		f.pass(objects)
+	}
 	f.catchUp(objects)
 	f.starting.Add(1)
 	f.mu.Lock()
@@ -94,6 +96,17 @@ func (f *feed) sync(subscription *cluster.Subscription, objects []*cluster.Objec
 			}
 		}
 	}()
+}
+
+// onlyRelabelled is whether the feed replaces one for the same spec, whose policy's metadata has changed.
+func (f *feed) onlyRelabelled() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.replaced == nil || f.replaced.resource.GVR() != f.resource.GVR() {
+		return false
+	}
+	before, now := f.replaced.rule.Policy, f.rule.Policy
+	return before != now && before.Meta.UID == now.Meta.UID && before.Meta.Generation == now.Meta.Generation
 }
 
 // pass fires the rule for existing triggers. With no Kyverno, an unsynchronized rule does so once for

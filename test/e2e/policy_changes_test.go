@@ -197,3 +197,18 @@ func TestATargetMarkedKeepIsNeverDeleted(t *testing.T) {
 		annotated.assertExists()
 	})
 }
+
+func TestAnnotatingAPolicyBringsNoUnsynchronizedTargetBack(t *testing.T) {
+	bothFamilies(t, func(s *scene) {
+		policy := s.mirror(forExisting)
+		_, target := s.mirrored("a")
+		s.drain()
+		s.settle()
+		target.delete()
+
+		policy.patch("metadata: {annotations: {note: irrelevant}}")
+
+		s.settle()
+		target.assertAbsent()
+	})
+}
