@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -24,6 +25,9 @@ import (
 const (
 	// removalGrace lets a policy that is deleted and applied again keep its targets in place.
 	removalGrace = 150 * time.Millisecond
+	// longGrace is that for targets which could not be made again as they are. It outlasts the gap in
+	// `kubectl replace --force`.
+	longGrace = 5 * time.Second
 	// returnWindow is how long after that its triggers still count as served.
 	returnWindow = 10 * time.Second
 	// handOver is how long a target that is to be deleted waits for a unit that wants it.
@@ -36,10 +40,13 @@ const (
 func (g *Reconciler) retire(ctx context.Context, job *work.Job) error {
 	known, _ := g.removed.Get(job.Unit.Rule)
 	last, _ := known.(removal)
-	if left := removalGrace - time.Since(last.at); left > 0 {
+	held, grace := g.ledger.of(job.Unit, nil, ""), removalGrace
+	if !last.keeps && slices.ContainsFunc(held, irreplaceable) {
+		grace = longGrace
+	}
+	if left := grace - time.Since(last.at); left > 0 {
 		return queue.Later(left)
 	}
-	held := g.ledger.of(job.Unit, nil, "")
 	next, stands := g.stand(job.Unit)
 	reason := "its policy was deleted"
 	if job.Policy != nil {
@@ -69,6 +76,13 @@ func (g *Reconciler) retire(ctx context.Context, job *work.Job) error {
 	}
 	g.Lookup.Forget(job.Unit)
 	return tasks.Wait()
+}
+
+// irreplaceable is whether deleting a target would lose something: a value that came from chance or the
+// clock, the result of a request that has gone, or what users keep in it.
+func irreplaceable(e *entry) bool {
+	kind := e.ref.Kind()
+	return e.record.At != 0 || e.record.Once || kind.Group == "" && (kind.Kind == "Namespace" || kind.Kind == "PersistentVolumeClaim")
 }
 
 // abandon sees to the targets of a trigger that has gone.

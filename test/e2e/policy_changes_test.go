@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"testing"
+	"time"
 )
 
 const released = `
@@ -210,5 +211,25 @@ func TestAnnotatingAPolicyBringsNoUnsynchronizedTargetBack(t *testing.T) {
 
 		s.settle()
 		target.assertAbsent()
+	})
+}
+
+func TestAPasswordOutlastsASlowReplacementOfItsPolicy(t *testing.T) {
+	bothWays(t, func(s *scene) {
+		const rule = `generate: {synchronize: true, kind: Secret, name: password, data: {stringData: {k: "{{ random('[a-z]{20}') }}"}}}`
+		policy := s.rules(rule)
+		s.trigger("a", "")
+		password := s.secret("password")
+		before := password.awaitExists()
+		s.drain()
+
+		policy.delete()
+		time.Sleep(time.Second)
+		s.rules(rule)
+
+		s.settle()
+		password.assertUntouched(before)
+		policy.delete()
+		password.awaitGone()
 	})
 }
