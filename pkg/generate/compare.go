@@ -2,7 +2,10 @@ package generate
 
 import (
 	"context"
+	"fmt"
 	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/understudy/understudy/pkg/api"
 	"github.com/understudy/understudy/pkg/catalog"
@@ -75,9 +78,13 @@ func (p *placement) update(ctx context.Context, adopted bool) (report.Outcome, e
 	if guessed && !cluster.SameJSON(p.live.Object, shares.all.merge(p.live.Object, content)) {
 		return report.Skipped, nil
 	}
-	if settled && p.holds(ctx, marked(content, labels, p.live.GetAnnotations()[api.RecordAnnotation])) {
-		p.ledger.set(p.ref, e.with(func(e *entry) { e.check, e.vacant = verified, false }))
-		return report.Unchanged, nil
+	if settled {
+		if holds, err := p.holds(ctx, marked(content, labels, p.live.GetAnnotations()[api.RecordAnnotation])); err != nil {
+			return "", err
+		} else if holds {
+			p.ledger.set(p.ref, e.with(func(e *entry) { e.check, e.vacant = verified, false }))
+			return report.Unchanged, nil
+		}
 	}
 	err := p.write(ctx, r, content)
 	if err == nil && adopted && !e.record.Adopted {
@@ -103,29 +110,35 @@ func (p *placement) intact(wanted map[string]any) bool {
 }
 
 // holds is whether the live object has the wanted content, and a record that is in order.
-func (p *placement) holds(ctx context.Context, wanted map[string]any) bool {
+func (p *placement) holds(ctx context.Context, wanted map[string]any) (bool, error) {
 	if stored := p.ledger.describe(p.ref, p.live); stored.trust != own {
-		return false
+		return false, nil
 	}
 	shares := sharesOf(p.known.fields)
 	if !cluster.SameJSON(p.live.Object, shares.all.merge(p.live.Object, wanted)) {
-		return false
+		return false, nil
 	}
 	pruned := shares.all.merge(shares.strays.prune(p.live.Object, wanted), wanted).(map[string]any)
-	return p.rule.ServerSideApply || cluster.SameJSON(p.live.Object, pruned) || p.defaults(ctx, pruned)
+	if p.rule.ServerSideApply || cluster.SameJSON(p.live.Object, pruned) {
+		return true, nil
+	}
+	return p.defaults(ctx, pruned)
 }
 
 // defaults is whether the API server would put back all that has been pruned from the live object.
 // Whoever creates an object comes to own its defaults, and they then look like fields that were added.
-func (p *placement) defaults(ctx context.Context, pruned map[string]any) bool {
+func (p *placement) defaults(ctx context.Context, pruned map[string]any) (bool, error) {
 	if p.DryRun {
-		return false // The account may not write, even as a trial.
+		return false, nil // The account may not write, even as a trial.
 	}
 	trial := cluster.Write{Verb: cluster.Update, Resource: p.resource, Object: p.object(pruned), Manager: api.GenerateManager, DryRun: true}
 	stored, err := p.Client.Write(ctx, trial)
+	if apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) {
+		return false, nil // A webhook may refuse all dry runs. If the object is at fault, the write says so.
+	}
 	if err != nil {
-		return false // The write that follows will say why.
+		return false, fmt.Errorf("trying a write to %s: %w", p.ref, err)
 	}
 	after, _ := outline(p.ref, stored)
-	return after.fields == p.known.fields
+	return after.fields == p.known.fields, nil
 }
