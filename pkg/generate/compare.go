@@ -118,8 +118,11 @@ func (p *placement) holds(ctx context.Context, wanted map[string]any) (bool, err
 	if !cluster.SameJSON(p.live.Object, shares.all.merge(p.live.Object, wanted)) {
 		return false, nil
 	}
+	if p.rule.ServerSideApply {
+		return true, nil
+	}
 	pruned := shares.all.merge(shares.strays.prune(p.live.Object, wanted), wanted).(map[string]any)
-	if p.rule.ServerSideApply || cluster.SameJSON(p.live.Object, pruned) {
+	if cluster.SameJSON(p.live.Object, pruned) {
 		return true, nil
 	}
 	return p.defaults(ctx, pruned)
