@@ -189,7 +189,7 @@ func TestAnEditReachesTheTargetsThatAFailingPassHasPatched(t *testing.T) {
 	bothWays(t, func(s *scene) {
 		broken := s.widget("broken").with("spec: {}")
 		// With more triggers than workers, the edit finds some of the failed work waiting rather than running.
-		healthy := make([]handle, 40)
+		healthy := make([]handle, 80)
 		for i := range healthy {
 			healthy[i] = s.widget(s.trigger(fmt.Sprint("t", i), "").name).with("spec: {size: small}")
 		}
