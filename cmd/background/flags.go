@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -15,6 +14,7 @@ import (
 	"github.com/understudy/understudy/pkg/catalog"
 	"github.com/understudy/understudy/pkg/cluster"
 	"github.com/understudy/understudy/pkg/engine"
+	"github.com/understudy/understudy/pkg/installation"
 	"github.com/understudy/understudy/pkg/outbound"
 	"github.com/understudy/understudy/pkg/settings"
 )
@@ -137,7 +137,7 @@ type lastWins struct {
 }
 
 func (l lastWins) Set(text string) error {
-	return l.list.Replace(strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == ' ' }))
+	return l.list.Replace(installation.SplitList(text))
 }
 
 // ignored lists the flags that were given and have no effect.

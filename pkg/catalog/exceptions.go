@@ -150,6 +150,22 @@ func (c *Catalog) Exceptions(id ID) ([]policy.Exception, error) {
 	return covering, nil
 }
 
+// Needs is what has to be at hand to run a rule: what it and its exceptions read and, under
+// `applyRules: One`, what the rules before it do.
+func (c *Catalog) Needs(rule *Rule) policy.Reads {
+	exceptions, _ := c.Exceptions(rule.Policy.ID) // With an error, the rule does not run.
+	needs := rule.ReadsWith(exceptions)
+	if len(exceptions) > 0 {
+		needs |= policy.Body
+	}
+	if rule.Exclusive {
+		for _, earlier := range rule.Policy.Rules[:slices.Index(rule.Policy.Rules, rule)] {
+			needs |= earlier.ReadsWith(exceptions)
+		}
+	}
+	return needs
+}
+
 // brokenException stands in for one that does not compile, and covers the policies that it names.
 type brokenException struct {
 	namespace string
@@ -179,4 +195,4 @@ func (b *brokenException) Covers(kind, namespace, name string) bool {
 	return slices.Contains(b.policies, ID{Kind: kind, Name: name}) && (namespace == "" || namespace == b.namespace)
 }
 
-func (*brokenException) Reads() policy.Reads { return 0 }
+func (*brokenException) Reads(*policy.Rule) policy.Reads { return 0 }

@@ -72,7 +72,7 @@ func (e *Engine) recordQueue(snapshot *state.Snapshot) {
 	e.runner.Debts(func(unit work.Unit, firing *work.Firing) {
 		var kept work.Kept
 		if _, rule := e.catalog.Rule(unit.Rule); firing.Request != nil && rule != nil {
-			kept = work.Keep(*firing.Request, rule.Reads)
+			kept = work.Keep(*firing.Request, e.catalog.Needs(rule))
 		} else if firing.Request != nil {
 			kept = work.Keep(*firing.Request, 0)
 		}

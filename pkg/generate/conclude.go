@@ -37,7 +37,7 @@ func (r *run) conclude(repairs bool, err error) {
 	}
 	var next *standing
 	if repairs && !serves && shown != nil && r.stands(shown) {
-		next = &standing{request: shown.request, served: hashUID(job.Trigger.GetUID())}
+		next = r.standingFor(shown)
 	}
 	r.setStanding(unit, next)
 	// What the rule has read may yet make it render an object that has only labels.

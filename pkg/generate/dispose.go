@@ -138,7 +138,7 @@ func (r *run) unwanted(ctx context.Context, e *entry) error {
 		return r.remove(ctx, r.job, e, fmt.Sprintf("its trigger, %s, no longer matches", r.job.Unit.Trigger))
 	}
 	// From here until the run concludes, nothing else may say that the trigger has been served.
-	r.setStanding(r.job.Unit, &standing{request: p.request, served: hashUID(r.job.Trigger.GetUID())})
+	r.setStanding(r.job.Unit, r.standingFor(p))
 	if len(p.Missing) > 0 {
 		return r.remove(ctx, r.job, e, "its source was deleted")
 	}

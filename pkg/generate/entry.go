@@ -112,8 +112,10 @@ func outline(ref cluster.Ref, object metav1.Object) (e *entry, wroteRecord bool)
 			continue
 		}
 		set := managed.FieldsV1.GetRawBytes()
-		labelled := bytes.Contains(set, []byte(`"f:`+api.TriggerKindLabel+`"`)) && bytes.Contains(set, []byte(`"f:`+api.PolicyNameLabel+`"`))
-		switch ours := managed.Manager == api.GenerateManager; {
+		owns := func(key string) bool { return bytes.Contains(set, []byte(`"f:`+key+`"`)) }
+		ours := managed.Manager == api.GenerateManager
+		labelled := !ours && owns(api.TriggerKindLabel) && owns(api.PolicyNameLabel)
+		switch {
 		case ours && managed.Operation == metav1.ManagedFieldsOperationApply:
 			fields.applied += string(set)
 		case ours, labelled && (lastWrite == nil || managed.Time.Before(lastWrite)):
@@ -126,7 +128,7 @@ func outline(ref cluster.Ref, object metav1.Object) (e *entry, wroteRecord bool)
 				fields.strays += string(set)
 			}
 		}
-		if managed.Manager == api.GenerateManager && managed.Time != nil && bytes.Contains(set, []byte(`"f:`+api.RecordAnnotation+`"`)) {
+		if ours && managed.Time != nil && owns(api.RecordAnnotation) {
 			wroteRecord = wroteRecord || object.GetCreationTimestamp().Sub(managed.Time.Time) < restoreGap
 		}
 	}

@@ -86,7 +86,7 @@ func (r *run) reconcile(ctx context.Context) (err error) {
 	if r.exceptions, err = r.Catalog.Exceptions(job.Policy.ID); err != nil {
 		return err
 	}
-	r.reads = r.rule.Reads | policy.ReadsOf(r.exceptions)
+	r.reads = r.rule.ReadsWith(r.exceptions)
 	r.reader.Conceal(job.Trigger.Unstructured)
 	r.held = r.ledger.of(job.Unit, job.Rule, job.Trigger.GetUID())
 	if r.fires() {

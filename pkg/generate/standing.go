@@ -18,6 +18,10 @@ type standing struct {
 	until time.Time
 }
 
+func (r *run) standingFor(p *pass) *standing {
+	return &standing{request: p.request, served: hashUID(r.job.Trigger.GetUID())}
+}
+
 func (g *Reconciler) stand(unit work.Unit) (standing, bool) {
 	g.memory.Lock()
 	defer g.memory.Unlock()

@@ -104,8 +104,8 @@ func (t *target) metadata(object *unstructured.Unstructured) map[string]any {
 	return kept
 }
 
-// FoldStringData does what the API server would to a Secret. That stores no stringData, so ownership of those fields
-// would show nothing, and one that is dropped from the rule would stay.
+// FoldStringData does what the API server would to a Secret. That stores no stringData, so ownership of
+// those fields would show nothing, and one that is dropped from the rule would stay.
 func FoldStringData(secret map[string]any) {
 	plain, ok := secret["stringData"].(map[string]any)
 	stored, isMap := secret["data"].(map[string]any)

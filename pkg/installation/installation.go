@@ -118,9 +118,13 @@ func fromDeployment(object *unstructured.Unstructured) Controller {
 	return c
 }
 
-// controllers reads --controllers as the controller does, which splits a list at commas and spaces.
+// SplitList reads the value of a flag that takes a list.
+func SplitList(value string) []string {
+	return strings.FieldsFunc(value, func(r rune) bool { return r == ',' || r == ' ' })
+}
+
 func (c Controller) controllers() sets.Set[string] {
-	return sets.New(strings.Fields(strings.ReplaceAll(c.Flags["controllers"], ",", " "))...)
+	return sets.New(SplitList(c.Flags["controllers"])...)
 }
 
 func (c Controller) onlyCleans() bool { return c.controllers().Equal(sets.New("cleanup")) }

@@ -38,14 +38,15 @@ type Compiler func(policy *unstructured.Unstructured, options Options) (*Rules, 
 type Exception interface {
 	// Covers is whether the exception names this policy.
 	Covers(kind, namespace, name string) bool
-	// Reads is what its expressions may look at.
-	Reads() Reads
+	// Reads is what its expressions may look at when they run for a rule.
+	Reads(rule *Rule) Reads
 }
 
-// ReadsOf is what the expressions of some exceptions may look at.
-func ReadsOf(exceptions []Exception) (reads Reads) {
+// ReadsWith is what the expressions of the rule and of some exceptions may look at.
+func (r *Rule) ReadsWith(exceptions []Exception) Reads {
+	reads := r.Reads
 	for _, exception := range exceptions {
-		reads |= exception.Reads()
+		reads |= exception.Reads(r)
 	}
 	return reads
 }

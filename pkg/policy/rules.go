@@ -33,6 +33,8 @@ type Rule struct {
 	Name  string
 	Match Matcher
 	Reads Reads
+	// ContextReads has that of each context entry, by name. An exception may use one that the rule does not.
+	ContextReads map[string]Reads
 	// NeedsAdmission is why the rule cannot work from watches alone, such as "reads the requester" or
 	// "matches a subresource". It is empty if the rule can.
 	NeedsAdmission string

@@ -187,7 +187,7 @@ func (in *Intake) entry(ctx context.Context, name catalog.RuleName, named api.Ru
 	request, firing := seen.request, e.firing
 	firing.Occasion, firing.Request, firing.Subresource, firing.Look = policy.Requested, &request, seen.subresource, named.DeleteDownstream
 	firing.Own = request.UserInfo.Username == in.Self
-	if exceptions, _ := in.Catalog.Exceptions(name.Policy); rule == nil || (rule.Reads | policy.ReadsOf(exceptions)).Any(policy.OldObject) {
+	if rule == nil || in.Catalog.Needs(rule).Any(policy.OldObject) {
 		request.OldObject = seen.oldObject
 	}
 	claim := &work.Claim{UID: named.Trigger.UID, Deadline: created.Add(storageWait)}

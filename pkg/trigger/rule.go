@@ -135,8 +135,8 @@ func (w *ruleWatch) subscribe() (missing bool) {
 	if rule.Idle != nil || !needed && len(resources) > maxOptionalWatches && !behind {
 		resources, problem = nil, nil
 	}
-	exceptions, _ := w.Catalog.Exceptions(rule.Policy.ID)
-	wanted := needs{body: work.NeedsBody(rule) || len(exceptions) > 0, oldObject: (rule.Reads | policy.ReadsOf(exceptions)).Any(policy.OldObject)}
+	reads := w.Catalog.Needs(rule)
+	wanted := needs{body: reads.Any(policy.Body), oldObject: reads.Any(policy.OldObject)}
 	outdated := map[schema.GroupKind]*feed{}
 	for _, f := range w.current() {
 		outdated[f.resource.GroupKind()] = f

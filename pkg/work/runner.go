@@ -243,11 +243,3 @@ func idle(firing *Firing, why error) error {
 	}
 	return queue.Stuck(why)
 }
-
-// NeedsBody is whether a rule has to be given the whole trigger.
-func NeedsBody(rule *catalog.Rule) bool {
-	if rule.Exclusive {
-		return slices.ContainsFunc(rule.Policy.Rules, func(other *catalog.Rule) bool { return other.Reads.Any(policy.Body) })
-	}
-	return rule.Reads.Any(policy.Body)
-}

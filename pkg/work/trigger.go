@@ -8,6 +8,7 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 
 	"github.com/understudy/understudy/pkg/cluster"
+	"github.com/understudy/understudy/pkg/policy"
 	"github.com/understudy/understudy/pkg/queue"
 )
 
@@ -54,8 +55,7 @@ func (r *Runner) establish(ctx context.Context, job *Job) (moot bool, err error)
 		}
 	}
 
-	exceptions, _ := r.config.Catalog.Exceptions(job.Policy.ID)
-	body := NeedsBody(job.Rule) || len(exceptions) > 0
+	body := r.config.Catalog.Needs(job.Rule).Any(policy.Body)
 	object := r.cached(ctx, job, body)
 	// A cache can lag, so only what it shows to have happened is believed.
 	if object == nil || !firing.stored(object) || firing.OneOff() {

@@ -119,20 +119,26 @@ func TestAnExceptionCanHandValuesToAPolicy(t *testing.T) {
 }
 
 func TestAnExceptionSeesTheOldObjectThoughItsRuleDoesNot(t *testing.T) {
-	bothWays(t, func(s *scene) {
-		s.rules(`
+	t.Parallel()
+	for name, key := range map[string]string{"directly": "request.oldObject.data.k || ''", "through the context": "before"} {
+		t.Run(name, func(t *testing.T) {
+			bothWays(t, func(s *scene) {
+				s.rules(`
 match: {any: [{resources: {kinds: [ConfigMap], selector: $ours, operations: [UPDATE]}}]}
+context: [{name: before, variable: {jmesPath: request.oldObject.data.k, default: ""}}]
 generate: {data: {data: {k: v}}}`)
-		s.except("ClusterPolicy", `, conditions: {all: [{key: "{{ request.oldObject.data.k || '' }}", operator: Equals, value: spare}]}`)
-		trigger := s.trigger("exempt", "data: {k: spare}")
-		s.settle()
+				s.except("ClusterPolicy", `, conditions: {all: [{key: "{{ `+key+` }}", operator: Equals, value: spare}]}`)
+				trigger := s.trigger("exempt", "data: {k: spare}")
+				s.settle()
 
-		trigger.patch("data: {k: second}")
-		s.drain()
-		s.settle()
-		s.configMap("exempt-out").assertAbsent()
+				trigger.patch("data: {k: second}")
+				s.drain()
+				s.settle()
+				s.configMap("exempt-out").assertAbsent()
 
-		trigger.patch("data: {k: third}")
-		s.configMap("exempt-out").awaitExists()
-	})
+				trigger.patch("data: {k: third}")
+				s.configMap("exempt-out").awaitExists()
+			})
+		})
+	}
 }

@@ -102,6 +102,23 @@ func TestStandaloneApplyRulesOneStopsAtTheFirstRuleThatApplies(t *testing.T) {
 	s.configMap("surplus").assertAbsent()
 }
 
+// The later rule used to be given no old object, so it took the earlier one for not applying.
+func TestStandaloneApplyRulesOneSeesThatAnEarlierRuleAppliesToTheOldObject(t *testing.T) {
+	s := standalone(t)
+	const onUpdate = "match: {any: [{resources: {kinds: [ConfigMap], selector: $ours, operations: [UPDATE]}}]}, "
+	s.policy("ClusterPolicy", "$id").define("applyRules: One",
+		onUpdate+`preconditions: {all: [{key: "{{ request.oldObject.data.k || '' }}", operator: Equals, value: first}]}, generate: {data: {data: {k: v}}}`,
+		onUpdate+"generate: {name: surplus, data: {data: {k: v}}}")
+	trigger := s.trigger("a", "data: {k: first}")
+	s.settle()
+
+	trigger.patch("data: {k: second}")
+
+	s.configMap("a-out").awaitExists()
+	s.settle()
+	s.configMap("surplus").assertAbsent()
+}
+
 func TestStandaloneAPolicysStatusSaysWhetherItIsReady(t *testing.T) {
 	s := standalone(t)
 	const valid = "generate: {data: {data: {k: v}}}"

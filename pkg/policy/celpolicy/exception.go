@@ -72,8 +72,8 @@ func (x *exception) Covers(kind, namespace, name string) bool {
 // ExpiresAt is when the exception stops counting, or zero.
 func (x *exception) ExpiresAt() time.Time { return x.expiresAt }
 
-// Reads is what the exception's conditions look at, on top of what the policy's rule does.
-func (x *exception) Reads() policy.Reads {
+// Reads implements policy.Exception.
+func (x *exception) Reads(*policy.Rule) policy.Reads {
 	var usage celexpr.Usage
 	for _, conditions := range x.conditions {
 		usage.Add(conditions.Usage())

@@ -73,7 +73,7 @@ func TestExceptionsSpareObjectsFromDeletion(t *testing.T) {
 	rule := compile(t, "DeletingPolicy", daily+matching("configmaps", "", "")).Delete
 	spared := exception(t, "0", "DeletingPolicy", "images: [unused], "+condition("matchConditions", "has(object.data)"))
 	assert.Equal(t, []string{"team/b", "other/b"}, newCluster(t).condemned(rule, spared))
-	assert.True(t, spared.(interface{ Reads() policy.Reads }).Reads().Any(policy.Body))
+	assert.True(t, spared.Reads(&policy.Rule{}).Any(policy.Body))
 }
 
 func TestExceptionIsCheckedOnlyForKindsThatRunHere(t *testing.T) {

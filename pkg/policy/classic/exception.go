@@ -18,6 +18,8 @@ type exception struct {
 	rules      []api.ExceptedRules
 	match      block
 	conditions *jmes.Conditions
+	// reads leaves out the context entries, which differ from rule to rule.
+	reads policy.Reads
 }
 
 // CompileException compiles a PolicyException of the kyverno.io group.
@@ -38,6 +40,9 @@ func CompileException(object *unstructured.Unstructured) (policy.Exception, erro
 	if e.conditions, err = jmes.CompileConditions(spec.Conditions, jmes.CleanupDialect); err != nil {
 		return nil, at("spec.conditions", err)
 	}
+	vars := triggerVariables()
+	vars.count(e.conditions.Usage())
+	e.reads = vars.total.reads
 	return e, nil
 }
 
@@ -50,11 +55,15 @@ func (e *exception) Covers(kind, namespace, name string) bool {
 		slices.ContainsFunc(e.rules, func(rules api.ExceptedRules) bool { return rules.PolicyName == key })
 }
 
-// Reads is what the exception's conditions look at, on top of what the policy's rule does.
-func (e *exception) Reads() policy.Reads {
-	vars := triggerVariables()
-	vars.count(e.conditions.Usage())
-	return vars.total.reads
+// Reads implements policy.Exception.
+func (e *exception) Reads(rule *policy.Rule) policy.Reads {
+	reads := e.reads
+	for name, entryReads := range rule.ContextReads {
+		if slices.ContainsFunc(e.conditions.Usage().Paths, func(path []string) bool { return len(path) == 0 || path[0] == name }) {
+			reads |= entryReads
+		}
+	}
+	return reads
 }
 
 func (e *exception) names(namespace, name, rule string) bool {

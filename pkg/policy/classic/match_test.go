@@ -209,7 +209,9 @@ func TestAnExceptionTellsWhatItsConditionsRead(t *testing.T) {
 		named: 0,
 		named + `, ` + equals("request.oldObject.spec.priority", "3"): policy.TriggerIdentity | policy.OldObject,
 		named + `, ` + equals("request.userInfo.username", "alice"):   policy.Username,
+		named + `, ` + equals("before", "3"):                          policy.OldObject,
 	} {
-		assert.Equal(t, want, policy.ReadsOf([]policy.Exception{exceptionOf(t, spec)}), spec)
+		rule := &policy.Rule{ContextReads: map[string]policy.Reads{"before": policy.OldObject, "unused": policy.Groups}}
+		assert.Equal(t, want, rule.ReadsWith([]policy.Exception{exceptionOf(t, spec)}), spec)
 	}
 }

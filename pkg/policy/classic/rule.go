@@ -51,10 +51,15 @@ func (p *policyCompiler) describe(rule *api.Rule, g *gate, onExisting bool) poli
 	if g.match.readsNamespace() {
 		reads |= policy.NamespaceLabels
 	}
+	contextReads := map[string]policy.Reads{}
+	for _, e := range g.context {
+		contextReads[e.name] = e.needs.reads
+	}
 	return policy.Rule{
 		Name:           rule.Name,
 		Match:          g.match,
 		Reads:          reads,
+		ContextReads:   contextReads,
 		NeedsAdmission: g.needsAdmission(rule, reads),
 		OnRequests:     true,
 		OnOwnRequests:  !ptr.Deref(rule.SkipBackgroundRequests, true),
