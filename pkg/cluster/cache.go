@@ -6,7 +6,6 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	utilcache "k8s.io/apimachinery/pkg/util/cache"
@@ -94,23 +93,19 @@ func (c *objectCache) EndList() {
 }
 
 func (c *objectCache) Observe(change Change, seen metav1.Object) {
-	full := seen.(*unstructured.Unstructured)
-	key := types.NamespacedName{Namespace: full.GetNamespace(), Name: full.GetName()}
-	// Matching reads labels many times, which is slow on JSON maps.
-	metadata := &metav1.ObjectMeta{
-		Namespace: key.Namespace, Name: key.Name, GenerateName: full.GetGenerateName(), Labels: full.GetLabels(), Annotations: full.GetAnnotations(),
-	}
+	full := seen.(*encoded)
+	key := types.NamespacedName{Namespace: full.Namespace, Name: full.Name}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.unseen.Delete(key)
 	c.latest = max(c.latest, full.GetCreationTimestamp().Unix())
 	old := c.objects[key]
-	keep, body, pinned := c.wants(metadata)
+	keep, body, pinned := c.wants(full)
 	unchanged := old != nil && old.ResourceVersion == full.GetResourceVersion()
 	if !keep && old == nil || change == Listed && unchanged && keep && old.Has(body) {
 		return
 	}
-	object := Shrink(full, body || change == Deleted)
+	object := full.shrink(body || change == Deleted)
 	if change != Deleted && !pinned && c.weight-old.weight()+object.weight() > bodyBudget {
 		object.trim()
 	}

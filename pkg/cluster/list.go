@@ -28,6 +28,8 @@ type Query struct {
 	Labels    string
 	// Bodies asks for *unstructured.Unstructured instead of *metav1.PartialObjectMetadata.
 	Bodies bool
+	// encoded leaves the bodies as JSON.
+	encoded bool
 }
 
 func (q Query) narrow(options metav1.ListOptions) metav1.ListOptions {

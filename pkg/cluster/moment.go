@@ -1,8 +1,6 @@
 package cluster
 
 import (
-	"time"
-
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/understudy/understudy/pkg/api"
@@ -25,23 +23,16 @@ func (m Moment) After(other Moment) bool {
 
 // changedAt is when someone other than this controller last changed more than an object's status.
 // It is zero for an object that only this controller has written.
-func changedAt(object *metav1.ObjectMeta, managedFields []any) Moment {
-	var latest time.Time
-	theirs := len(managedFields) == 0 || object.Annotations[api.RecordAnnotation] == ""
-	// Converting the entries would encode each set of fields, which is most of their size.
-	for _, item := range managedFields {
-		entry, _ := item.(map[string]any)
-		text, _ := entry["time"].(string)
-		at, err := time.Parse(time.RFC3339, text)
-		if err != nil || entry["subresource"] == "status" || entry["manager"] == api.GenerateManager || entry["manager"] == api.Manager {
-			continue
-		}
-		if theirs = true; at.After(latest) {
-			latest = at
+func changedAt(object *metav1.ObjectMeta) Moment {
+	latest := object.CreationTimestamp.Unix()
+	theirs := len(object.ManagedFields) == 0 || object.Annotations[api.RecordAnnotation] == ""
+	for _, entry := range object.ManagedFields {
+		if entry.Time != nil && entry.Subresource != "status" && entry.Manager != api.GenerateManager && entry.Manager != api.Manager {
+			theirs, latest = true, max(latest, entry.Time.Unix())
 		}
 	}
 	if !theirs {
 		return Moment{}
 	}
-	return Moment{Second: max(latest.Unix(), object.CreationTimestamp.Unix()), Version: object.ResourceVersion}
+	return Moment{Second: latest, Version: object.ResourceVersion}
 }

@@ -3,7 +3,6 @@ package cluster
 import (
 	"bytes"
 	"encoding/json"
-	"hash/fnv"
 	"maps"
 
 	corev1 "k8s.io/api/core/v1"
@@ -22,32 +21,30 @@ type Object struct {
 	Changed Moment
 	// Digest covers what users write: everything but status and the server's own metadata.
 	Digest uint64
-	body   []byte
+	// content and status are the body, if hasBody. Either may be empty.
+	content, status string
+	hasBody         bool
 	// trimmed is set if the metadata is incomplete too.
 	trimmed bool
 }
 
 // Shrink makes an Object, with the body if asked.
 func Shrink(full *unstructured.Unstructured, body bool) *Object {
-	object, stripped := &Object{Digest: Digest(full.Object)}, WithOwnMetadata(full)
-	metadata := stripped.Object["metadata"].(map[string]any)
-	managedFields, _ := metadata["managedFields"].([]any)
-	delete(metadata, "managedFields")
-	// The API server has validated the metadata, so it converts.
-	_ = runtime.DefaultUnstructuredConverter.FromUnstructured(metadata, &object.ObjectMeta)
-	object.Changed = changedAt(&object.ObjectMeta, managedFields)
+	return encode(full.Object).shrink(body)
+}
+
+func (e *encoded) shrink(body bool) *Object {
+	object := &Object{ObjectMeta: e.ObjectMeta, Changed: changedAt(&e.ObjectMeta), Digest: e.digest(), hasBody: body}
+	object.ManagedFields = nil
 	if body {
-		for _, key := range []string{"apiVersion", "kind", "metadata"} {
-			delete(stripped.Object, key)
-		}
-		object.body, _ = json.Marshal(stripped.Object) // It was decoded from JSON.
+		object.content, object.status = string(e.Content), string(e.Status)
 	}
 	return object
 }
 
 // trim drops what can be large. Readers then have to ask the API server.
 func (o *Object) trim() {
-	o.body = nil
+	o.content, o.status, o.hasBody = "", "", false
 	if _, found := o.Annotations[corev1.LastAppliedConfigAnnotation]; found {
 		o.Annotations[corev1.LastAppliedConfigAnnotation], o.trimmed = "", true
 	}
@@ -57,32 +54,27 @@ func (o *Object) weight() int {
 	if o == nil {
 		return 0
 	}
-	return len(o.body) + len(o.Annotations[corev1.LastAppliedConfigAnnotation])
+	return len(o.content) + len(o.status) + len(o.Annotations[corev1.LastAppliedConfigAnnotation])
 }
 
 // Has is whether the copy holds the whole metadata and, if asked, the body.
-func (o *Object) Has(body bool) bool { return !o.trimmed && (!body || o.body != nil) }
+func (o *Object) Has(body bool) bool { return !o.trimmed && (!body || o.hasBody) }
 
 // Expand returns the object as JSON maps, with the body if asked and if it is there.
 func (o *Object) Expand(resource world.Resource, body bool) *unstructured.Unstructured {
 	full := &unstructured.Unstructured{Object: make(map[string]any, 5)}
-	if body && o.body != nil {
-		_ = utiljson.Unmarshal(o.body, &full.Object) // Shrink wrote it.
+	// Both have been checked to be JSON.
+	if body && o.content != "" {
+		_ = utiljson.Unmarshal([]byte(o.content), &full.Object)
+	}
+	if body && o.status != "" {
+		var status any
+		_ = utiljson.Unmarshal([]byte(o.status), &status)
+		full.Object["status"] = status
 	}
 	full.Object["metadata"], _ = runtime.DefaultUnstructuredConverter.ToUnstructured(&o.ObjectMeta) // ObjectMeta always converts.
 	full.SetGroupVersionKind(resource.GVK())
 	return full
-}
-
-// Digest hashes what users write of an object.
-func Digest(object map[string]any) uint64 {
-	content := maps.Clone(object)
-	delete(content, "status")
-	metadata, _ := object["metadata"].(map[string]any)
-	content["metadata"] = []any{metadata["labels"], metadata["annotations"], metadata["finalizers"], metadata["ownerReferences"]}
-	hash := fnv.New64a()
-	_ = json.NewEncoder(hash).Encode(content) // It was decoded from JSON.
-	return hash.Sum64()
 }
 
 // WithOwnMetadata copies an object just deeply enough for its top-level and metadata fields to be replaced.

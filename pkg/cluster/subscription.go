@@ -80,7 +80,7 @@ func (c *Client) Subscribe(interest Interest) *Subscription {
 	switch {
 	case !running:
 		ctx, stop := context.WithCancel(context.Background())
-		cache.stop, cache.feed = stop, c.Follow(ctx, Query{Resource: interest.Resource, Namespace: key.namespace, Name: key.name, Bodies: true}, cache)
+		cache.stop, cache.feed = stop, c.Follow(ctx, Query{Resource: interest.Resource, Namespace: key.namespace, Name: key.name, Bodies: true, encoded: true}, cache)
 	case !cache.complete:
 		// A list that is under way is left to end, or a stream of new subscribers would starve them all.
 		if cache.unseen == nil {

@@ -3,10 +3,13 @@ package cluster
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
 	"net/http"
 	"path"
 
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -15,7 +18,6 @@ import (
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
-	kjson "sigs.k8s.io/json"
 
 	"github.com/understudy/understudy/pkg/api"
 	"github.com/understudy/understudy/pkg/world"
@@ -96,18 +98,30 @@ func (c *Client) listBodies(ctx context.Context, query Query, options metav1.Lis
 	text, _ := result.Raw()
 	var page struct {
 		Metadata metav1.ListMeta  `json:"metadata"`
-		Items    []map[string]any `json:"items"`
+		Items    []jsontext.Value `json:"items"`
 	}
-	if err := utiljson.Unmarshal(text, &page); err != nil {
+	if err := jsonv2.Unmarshal(text, &page, asStored); err != nil {
 		return nil, 0, err
 	}
 	list := &metav1.List{ListMeta: page.Metadata, Items: make([]runtime.RawExtension, len(page.Items))}
 	for i, item := range page.Items {
-		object := &unstructured.Unstructured{Object: item}
-		object.SetGroupVersionKind(query.Resource.GVK()) // The items of built-in kinds lack it.
+		object, err := decodeBody(item, query.encoded)
+		if err != nil {
+			return nil, 0, err
+		}
+		object.GetObjectKind().SetGroupVersionKind(query.Resource.GVK()) // The items of built-in kinds lack it.
 		list.Items[i].Object = object
 	}
 	return list, len(text), nil
+}
+
+func decodeBody(text jsontext.Value, leaveEncoded bool) (runtime.Object, error) {
+	if leaveEncoded {
+		object := &encoded{}
+		return object, jsonv2.Unmarshal(text, object, asStored)
+	}
+	object := &unstructured.Unstructured{}
+	return object, utiljson.Unmarshal(text, &object.Object)
 }
 
 func (c *Client) watchBodies(ctx context.Context, query Query, options metav1.ListOptions) (watch.Interface, error) {
@@ -116,23 +130,27 @@ func (c *Client) watchBodies(ctx context.Context, query Query, options metav1.Li
 	if err != nil {
 		return nil, err
 	}
-	return watch.NewStreamWatcher(eventDecoder{stream, kjson.NewDecoderCaseSensitivePreserveInts(stream)}, apierrors.NewClientErrorReporter(http.StatusInternalServerError, http.MethodGet, "ClientWatchDecoding")), nil
+	return watch.NewStreamWatcher(eventDecoder{stream, jsontext.NewDecoder(stream, asStored), query.encoded}, apierrors.NewClientErrorReporter(http.StatusInternalServerError, http.MethodGet, "ClientWatchDecoding")), nil
 }
 
 type eventDecoder struct {
 	stream  io.Closer
-	decoder kjson.Decoder
+	decoder *jsontext.Decoder
+	encoded bool
 }
 
 func (d eventDecoder) Decode() (watch.EventType, runtime.Object, error) {
 	var event struct {
 		Type   watch.EventType `json:"type"`
-		Object map[string]any  `json:"object"`
+		Object jsontext.Value  `json:"object"`
 	}
-	if err := d.decoder.Decode(&event); err != nil {
+	if err := jsonv2.UnmarshalDecode(d.decoder, &event); errors.Is(err, io.ErrUnexpectedEOF) {
+		return "", nil, io.ErrUnexpectedEOF // Only the bare error has the watch resumed without a new list.
+	} else if err != nil {
 		return "", nil, err
 	}
-	return event.Type, &unstructured.Unstructured{Object: event.Object}, nil
+	object, err := decodeBody(event.Object, d.encoded && event.Type != watch.Error)
+	return event.Type, object, err
 }
 
 func (d eventDecoder) Close() { _ = d.stream.Close() }
