@@ -78,7 +78,7 @@ func command() error {
 	pflag.DurationVar(&o.stall, "stall", 45*time.Second, "give up on a run that makes no progress for this long")
 	pflag.StringVar(&o.binary, "binary", "", "the controller (default: built from the checkout)")
 	pflag.StringVar(&o.out, "out", "bin/bench", "folder for results.json, results.md, results.svg, profiles and the logs of failed runs")
-	pflag.BoolVar(&o.profile, "profile", false, "save the controller's CPU and heap profiles, which slows it a little")
+	pflag.BoolVar(&o.profile, "profile", false, "save the CPU and heap profiles of the controller and the API server, which slows them a little")
 	o.kyverno.addFlags()
 	pflag.Parse()
 

@@ -74,8 +74,8 @@ func (t *trial) startClock() error {
 			return err
 		}
 		t.clock.cpu = usage.CPU
-		t.startProfile()
 	}
+	t.startProfile()
 	t.clock.began = time.Now()
 	return nil
 }
