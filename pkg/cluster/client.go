@@ -45,7 +45,7 @@ type Client struct {
 	log     *zap.Logger
 	config  Config
 	dynamic dynamic.Interface
-	// terse decodes replies that hold only metadata.
+	// terse sends writes, and decodes replies that hold only metadata.
 	terse    rest.Interface
 	metadata metadata.Interface
 	rest     rest.Interface
@@ -88,7 +88,8 @@ func New(base *rest.Config, config Config, log *zap.Logger, m *metrics.Metrics) 
 	if c.rest, err = rest.UnversionedRESTClientForConfigAndClient(untyped, httpClient); err != nil {
 		return nil, err
 	}
-	if c.terse, err = rest.UnversionedRESTClientForConfigAndClient(metadata.ConfigFor(base), httpClient); err != nil {
+	// An http.Client's own time limit costs a goroutine for each request.
+	if c.terse, err = rest.UnversionedRESTClientForConfigAndClient(metadata.ConfigFor(base), &http.Client{Transport: httpClient.Transport}); err != nil {
 		return nil, err
 	}
 	c.dynamic = dynamic.New(c.rest)

@@ -3,11 +3,11 @@ package cluster
 import (
 	"context"
 
-	"k8s.io/apimachinery/pkg/api/meta"
+	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/utils/ptr"
 
 	"github.com/understudy/understudy/pkg/world"
 )
@@ -17,7 +17,7 @@ const (
 	metadataPage = 500
 	firstPage    = 20
 	// pageBytes is what a page of bodies aims for; its length adapts to the objects' size.
-	pageBytes = 512 << 10
+	pageBytes = 1 << 20
 )
 
 // Query selects objects of one resource.
@@ -26,7 +26,8 @@ type Query struct {
 	Namespace string
 	Name      string
 	Labels    string
-	// Bodies asks for *unstructured.Unstructured instead of *metav1.PartialObjectMetadata.
+	// Bodies asks for *unstructured.Unstructured instead of *metav1.PartialObjectMetadata. A watch gives
+	// only the metadata of an object that has been deleted.
 	Bodies bool
 	// encoded leaves the bodies as JSON.
 	encoded bool
@@ -40,28 +41,65 @@ func (q Query) narrow(options metav1.ListOptions) metav1.ListOptions {
 	return options
 }
 
-// List visits each object that the API server has now, a page at a time, and returns the list's
-// resourceVersion. client-go's pager is no use here: it hides that version, and buffers pages of a
-// fixed length whatever they weigh.
+// page is one reply to a list.
+type page struct {
+	metav1.ListMeta
+	count int
+	// item decodes one object.
+	item func(i int) (metav1.Object, error)
+	// bytes is set for a page of bodies.
+	bytes int
+}
+
+// List visits each object that the API server has now, and returns the list's resourceVersion. It reads
+// one page ahead of the visits. client-go's pager is no use here: it hides that version, and buffers pages
+// of a fixed length whatever they weigh.
 func (c *Client) List(ctx context.Context, query Query, visit func(metav1.Object) error) (string, error) {
 	options := metav1.ListOptions{Limit: metadataPage}
 	if query.Bodies {
 		options.Limit = firstPage
 	}
-	for {
-		page, size, err := c.page(ctx, query, options)
+	current, err := c.page(ctx, query, options)
+	for err == nil && current.Continue != "" {
+		if options.Continue = current.Continue; current.bytes > 0 {
+			options.Limit = int64(min(metadataPage, max(firstPage, pageBytes*current.count/current.bytes)))
+		}
+		current, err = c.turnPage(ctx, query, options, func() error { return current.each(visit) })
+	}
+	if err != nil {
+		return "", err
+	}
+	return current.ResourceVersion, current.each(visit)
+}
+
+// turnPage reads the next page while the caller works on the last.
+func (c *Client) turnPage(ctx context.Context, query Query, options metav1.ListOptions, meanwhile func() error) (page, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var reading errgroup.Group
+	var read page
+	reading.Go(func() (err error) {
+		read, err = c.page(ctx, query, options)
+		return err
+	})
+	if err := meanwhile(); err != nil {
+		return page{}, err
+	}
+	err := reading.Wait()
+	return read, err
+}
+
+func (p page) each(visit func(metav1.Object) error) error {
+	for i := range p.count {
+		object, err := p.item(i)
+		if err == nil {
+			err = visit(object)
+		}
 		if err != nil {
-			return "", err
-		}
-		err = meta.EachListItem(page, func(item runtime.Object) error { return visit(item.(metav1.Object)) })
-		list := page.(metav1.ListInterface)
-		if options.Continue = list.GetContinue(); err != nil || options.Continue == "" {
-			return list.GetResourceVersion(), err
-		}
-		if size > 0 {
-			options.Limit = int64(min(metadataPage, max(firstPage, pageBytes*meta.LenList(page)/size)))
+			return err
 		}
 	}
+	return nil
 }
 
 // Position is where a resource stands now: its resourceVersion, and how many objects it has if the
@@ -74,25 +112,22 @@ type Position struct {
 // Position asks for one object's metadata, and so costs little however many there are.
 func (c *Client) Position(ctx context.Context, query Query) (Position, error) {
 	query.Bodies = false
-	page, _, err := c.page(ctx, query, metav1.ListOptions{Limit: 1})
-	if err != nil {
-		return Position{}, err
-	}
-	list := page.(metav1.ListInterface)
-	position := Position{Version: list.GetResourceVersion(), Count: int64(meta.LenList(page))}
-	if remaining := list.GetRemainingItemCount(); remaining != nil {
-		position.Count += *remaining
-	}
-	return position, nil
+	first, err := c.page(ctx, query, metav1.ListOptions{Limit: 1})
+	return Position{Version: first.ResourceVersion, Count: int64(first.count) + ptr.Deref(first.RemainingItemCount, 0)}, err
 }
 
-// page also returns the bytes of a page of bodies.
-func (c *Client) page(ctx context.Context, query Query, options metav1.ListOptions) (runtime.Object, int, error) {
+func (c *Client) page(ctx context.Context, query Query, options metav1.ListOptions) (page, error) {
 	if query.Bodies {
 		return c.listBodies(ctx, query, options)
 	}
 	list, err := c.metadata.Resource(query.Resource.GVR()).Namespace(scope(query.Resource, query.Namespace)).List(ctx, query.narrow(options))
-	return list, 0, err
+	if err != nil {
+		return page{}, err
+	}
+	return page{ListMeta: list.ListMeta, count: len(list.Items), item: func(i int) (metav1.Object, error) {
+		item := list.Items[i] // Whoever keeps a copy does not keep the page.
+		return &item, nil
+	}}, nil
 }
 
 func (c *Client) watch(ctx context.Context, query Query, options metav1.ListOptions) (watch.Interface, error) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"path"
@@ -49,7 +50,23 @@ func (c *Client) Bookkeep(ctx context.Context, verb Verb, resource world.Resourc
 
 // Discard deletes one of the controller's own records.
 func (c *Client) Discard(ctx context.Context, resource world.Resource, namespace, name string, preconditions metav1.Preconditions) error {
-	return c.metadata.Resource(resource.GVR()).Namespace(namespace).Delete(ctx, name, metav1.DeleteOptions{Preconditions: &preconditions})
+	return c.sendDeletion(ctx, resource, namespace, name, metav1.DeleteOptions{Preconditions: &preconditions})
+}
+
+func (c *Client) sendDeletion(ctx context.Context, resource world.Resource, namespace, name string, options metav1.DeleteOptions) error {
+	if name == "" {
+		return fmt.Errorf("deleting one of %s needs a name", resource) // Without one, all would go.
+	}
+	options.APIVersion, options.Kind, resource.Subresource = "v1", "DeleteOptions", ""
+	body, _ := json.Marshal(&options) // Strings always encode.
+	return call(ctx, Address(c.terse.Delete(), resource, namespace, name).SetHeader("Content-Type", runtime.ContentTypeJSON).Body(body)).Error()
+}
+
+// call sends a request of the terse client, which has no time limit of its own.
+func call(ctx context.Context, request *rest.Request) rest.Result {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	return request.Do(ctx)
 }
 
 func (c *Client) send(ctx context.Context, write Write) (metav1.Object, error) {
@@ -78,7 +95,7 @@ func (c *Client) send(ctx context.Context, write Write) (metav1.Object, error) {
 		request = request.Param("dryRun", metav1.DryRunAll)
 	}
 	stored := &metav1.PartialObjectMetadata{}
-	if err := request.Do(ctx).Into(stored); err != nil {
+	if err := call(ctx, request).Into(stored); err != nil {
 		return nil, err
 	}
 	return stored, nil
@@ -89,30 +106,24 @@ func (c *Client) collection(query Query, options metav1.ListOptions) *rest.Reque
 	return Address(c.rest.Get(), query.Resource, query.Namespace, "").SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
 }
 
-// listBodies also returns the bytes of the reply.
-func (c *Client) listBodies(ctx context.Context, query Query, options metav1.ListOptions) (runtime.Object, int, error) {
+func (c *Client) listBodies(ctx context.Context, query Query, options metav1.ListOptions) (page, error) {
 	result := c.collection(query, options).Do(ctx)
 	if err := result.Error(); err != nil {
-		return nil, 0, err
+		return page{}, err
 	}
 	text, _ := result.Raw()
-	var page struct {
+	var list struct {
 		Metadata metav1.ListMeta  `json:"metadata"`
 		Items    []jsontext.Value `json:"items"`
 	}
-	if err := jsonv2.Unmarshal(text, &page, asStored); err != nil {
-		return nil, 0, err
+	if err := jsonv2.Unmarshal(text, &list, asStored); err != nil {
+		return page{}, err
 	}
-	list := &metav1.List{ListMeta: page.Metadata, Items: make([]runtime.RawExtension, len(page.Items))}
-	for i, item := range page.Items {
-		object, err := decodeBody(item, query.encoded)
-		if err != nil {
-			return nil, 0, err
-		}
+	return page{ListMeta: list.Metadata, count: len(list.Items), bytes: len(text), item: func(i int) (metav1.Object, error) {
+		object, err := decodeBody(list.Items[i], query.encoded)
 		object.GetObjectKind().SetGroupVersionKind(query.Resource.GVK()) // The items of built-in kinds lack it.
-		list.Items[i].Object = object
-	}
-	return list, len(text), nil
+		return object.(metav1.Object), err
+	}}, nil
 }
 
 func decodeBody(text jsontext.Value, leaveEncoded bool) (runtime.Object, error) {
@@ -149,7 +160,7 @@ func (d eventDecoder) Decode() (watch.EventType, runtime.Object, error) {
 	} else if err != nil {
 		return "", nil, err
 	}
-	object, err := decodeBody(event.Object, d.encoded && event.Type != watch.Error)
+	object, err := decodeBody(event.Object, event.Type == watch.Deleted || d.encoded && event.Type != watch.Error)
 	return event.Type, object, err
 }
 

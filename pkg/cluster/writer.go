@@ -125,7 +125,7 @@ func (w liveWriter) Write(ctx context.Context, write Write) (metav1.Object, erro
 }
 
 func (w liveWriter) Delete(ctx context.Context, d Deletion) error {
-	return w.client.metadata.Resource(d.Resource.GVR()).Namespace(scope(d.Resource, d.Namespace)).Delete(ctx, d.Name, metav1.DeleteOptions{
+	return w.client.sendDeletion(ctx, d.Resource, d.Namespace, d.Name, metav1.DeleteOptions{
 		Preconditions:     &metav1.Preconditions{UID: &d.UID, ResourceVersion: &d.Version},
 		PropagationPolicy: d.Propagation,
 	})

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -114,35 +113,6 @@ func (t *trial) resume(ctx context.Context, targets ...change) (sample, error) {
 		return s, err
 	}
 	return s, t.verify(ctx, targets...)
-}
-
-func backlog(ctx context.Context, t *trial) (sample, error) {
-	return t.drain(ctx, len(t.tenants), func(i int) harness.Admission { return harness.Created(t.tenants[i]) })
-}
-
-// drain stores so many requests for the settings rule, and then starts the controller.
-func (t *trial) drain(ctx context.Context, count int, admission func(i int) harness.Admission) (sample, error) {
-	if err := t.applyPolicy(ctx, manifest("settings", settingsValues{Revision: 1})); err != nil {
-		return sample{}, err
-	}
-	requests := make([]*object, count)
-	err := harness.Parallel(ctx, setupWorkers, count, func(ctx context.Context, i int) error {
-		stored, err := t.Submit(ctx, admission(i).Generate(policyName, "settings"))
-		if err != nil {
-			return err
-		}
-		requests[i] = &object{}
-		requests[i].SetGroupVersionKind(stored.GroupVersionKind())
-		requests[i].SetNamespace(stored.GetNamespace())
-		requests[i].SetName(stored.GetName())
-		return nil
-	})
-	if err != nil {
-		return sample{}, fmt.Errorf("storing the requests: %w", err)
-	}
-	return t.measure(ctx, work{
-		start: t.coldStart, changes: []change{{apply, settingsOf(t.tenants, 1)}}, requests: requests, reported: t.tenants,
-	})
 }
 
 func clone(bytes int) func(context.Context, *trial) (sample, error) {

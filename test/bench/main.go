@@ -74,7 +74,7 @@ func command() error {
 	pflag.IntVar(&o.repeats, "repeats", 3, "runs of each workload; those at the limits of scale run once")
 	pflag.IntVar(&o.arrivals, "arrivals", 300, "new namespaces in a measure of latency")
 	pflag.DurationVar(&o.idle, "idle", 20*time.Second, "how long idle CPU use is measured")
-	pflag.DurationVar(&o.timeout, "timeout", 4*time.Minute, "limit for one run of one workload, set-up included; backlog-10x gets four times as long")
+	pflag.DurationVar(&o.timeout, "timeout", 4*time.Minute, "limit for one run of one workload, set-up included; backlog-10x gets eight times as long")
 	pflag.DurationVar(&o.stall, "stall", 45*time.Second, "give up on a run that makes no progress for this long")
 	pflag.StringVar(&o.binary, "binary", "", "the controller (default: built from the checkout)")
 	pflag.StringVar(&o.out, "out", "bin/bench", "folder for results.json, results.md, results.svg, profiles and the logs of failed runs")

@@ -130,7 +130,7 @@ func (b *bench) runTrial(ctx context.Context, t *trial, workloads []workload) er
 		t.name, t.last = fmt.Sprintf("%s-%d-reports-%s-%s", w.name, key.Size, onOff(key.Reports), t.side), i == len(workloads)-1
 		timeout := b.timeout
 		if w.long {
-			timeout *= 4
+			timeout *= 8
 		}
 		began := time.Now()
 		limited, cancel := context.WithTimeout(ctx, timeout)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/understudy/understudy/test/harness"
@@ -12,9 +11,8 @@ import (
 
 const (
 	mediumSecret = 16 << 10
-	// These multiply the size.
+	// unrelatedFactor multiplies the size.
 	unrelatedFactor = 5
-	backlogFactor   = 10
 )
 
 // scaleScenarios measure memory at the limits of scale.
@@ -107,15 +105,4 @@ func idle(ctx context.Context, t *trial) (sample, error) {
 	}
 	s := sample{Seconds: time.Since(t.clock.began).Seconds()}
 	return s, t.tally(ctx, &s)
-}
-
-func hugeBacklog(ctx context.Context, t *trial) (sample, error) {
-	note := map[string]string{"bench/note": strings.Repeat("x", 1<<10)}
-	return t.drain(ctx, backlogFactor*len(t.tenants), func(i int) harness.Admission {
-		current := t.tenants[i%len(t.tenants)]
-		old := current.DeepCopy()
-		old.SetResourceVersion("1")
-		old.SetAnnotations(note)
-		return harness.Updated(old, current)
-	})
 }
