@@ -1,14 +1,13 @@
 package generate
 
 import (
+	"bufio"
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
-	"hash"
-	"io"
 	"maps"
 	"reflect"
 	"slices"
@@ -84,13 +83,17 @@ type sealer struct{ key []byte }
 
 func (s sealer) digest(value any) digest {
 	sum := hmac.New(sha256.New, s.key)
-	hashJSON(sum, value)
+	buffer := bufio.NewWriterSize(sum, 512) // It takes a long string without copying it whole.
+	hashJSON(buffer, value)
+	_ = buffer.Flush() // A hash never fails.
 	return digest(binary.BigEndian.Uint64(sum.Sum(nil)))
 }
 
 // hashJSON feeds a hash with a value. Digests are stored, so the encoding is fixed for good.
-func hashJSON(sum hash.Hash, value any) {
-	header := func(tag byte, length int) { _, _ = sum.Write(binary.AppendVarint([]byte{tag}, int64(length))) }
+func hashJSON(sum *bufio.Writer, value any) {
+	header := func(tag byte, length int) {
+		_, _ = sum.Write(binary.AppendVarint(append(sum.AvailableBuffer(), tag), int64(length)))
+	}
 	switch value := value.(type) {
 	case map[string]any:
 		header('{', len(value))
@@ -105,7 +108,7 @@ func hashJSON(sum hash.Hash, value any) {
 		}
 	case string:
 		header('"', len(value))
-		_, _ = io.WriteString(sum, value)
+		_, _ = sum.WriteString(value)
 	default:
 		text, _ := json.Marshal(value) // A number, a boolean or null.
 		header('=', len(text))
