@@ -9,8 +9,9 @@ import (
 )
 
 var (
-	// asStored takes JSON as the API server does. Fields that it passes through unparsed can hold anything.
-	asStored = jsonv2.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	// asStored treats JSON as the API server does. Fields that it passes through unparsed can hold anything.
+	asStored = jsonv2.JoinOptions(
+		jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true), jsonv2.FormatNilMapAsNull(true), jsonv2.FormatNilSliceAsNull(true))
 	// canonical spells equal values alike, whoever encoded them.
 	canonical = jsonv2.JoinOptions(asStored, jsonv2.Deterministic(true), jsontext.ReorderRawObjects(true), jsontext.CanonicalizeRawFloats(true))
 

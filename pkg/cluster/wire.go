@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"path"
+	"unicode/utf8"
 
 	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -80,25 +81,41 @@ func (c *Client) send(ctx context.Context, write Write) (metav1.Object, error) {
 		object = WithOwnMetadata(object)
 		object.SetResourceVersion(impossibleVersion)
 	}
-	body, err := json.Marshal(object.Object)
+	body, err := jsonv2.Marshal(object.Object, asStored)
 	if err != nil {
 		return nil, err
 	}
 	// By default the API server parses the body a second time, for warnings that nobody would see.
 	request := Address(c.terse.Verb(method), write.Resource, object.GetNamespace(), name).
 		Param("fieldManager", write.Manager).Param("fieldValidation", metav1.FieldValidationIgnore).
-		SetHeader("Content-Type", contentType).SetHeader("Accept", metadataReply).Body(body)
+		SetHeader("Content-Type", contentType).SetHeader("Accept", metadataReply)
 	if method == http.MethodPatch {
-		request = request.Param("force", "true")
+		request, body = request.Param("force", "true"), escapeForYAML(body)
 	}
 	if write.DryRun {
 		request = request.Param("dryRun", metav1.DryRunAll)
 	}
 	stored := &metav1.PartialObjectMetadata{}
-	if err := call(ctx, request).Into(stored); err != nil {
+	if err := call(ctx, request.Body(body)).Into(stored); err != nil {
 		return nil, err
 	}
 	return stored, nil
+}
+
+// escapeForYAML makes JSON mean the same as YAML, which is how the API server reads an apply. That refuses
+// some characters which JSON may hold as they are, and takes others for line breaks.
+func escapeForYAML(text []byte) []byte {
+	var escaped []byte
+	copied := 0
+	for i, r := range string(text) {
+		if r >= 0x7f && (r <= 0x9f || r == 0x2028 || r == 0x2029 || r == 0xfeff || r == 0xfffe || r == 0xffff) {
+			escaped, copied = fmt.Appendf(append(escaped, text[copied:i]...), `\u%04x`, r), i+utf8.RuneLen(r)
+		}
+	}
+	if escaped == nil {
+		return text
+	}
+	return append(escaped, text[copied:]...)
 }
 
 func (c *Client) collection(query Query, options metav1.ListOptions) *rest.Request {

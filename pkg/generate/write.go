@@ -85,10 +85,10 @@ func (p *placement) reason(r record) string {
 }
 
 // cannotApply is whether a plain write may work where an apply has not: the account may not patch, or
-// the object has a field that the schema lacks, which only an apply refuses.
+// the object has what only an apply refuses: a field that the schema lacks, or a key too long for YAML.
 func cannotApply(err error) bool {
 	return apierrors.IsForbidden(err) && strings.Contains(err.Error(), "cannot patch") || apierrors.IsUnsupportedMediaType(err) ||
-		err != nil && strings.Contains(err.Error(), "failed to create typed patch object")
+		err != nil && (strings.Contains(err.Error(), "failed to create typed patch object") || strings.Contains(err.Error(), "error decoding YAML"))
 }
 
 // tryApply returns done unless a plain write has to be made instead.

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -233,6 +234,33 @@ func TestBracesInDataAreNeverEvaluated(t *testing.T) {
 
 		s.configMap("a-out").await(data)
 	})
+}
+
+// The API server reads an apply as YAML, which used to fold some of these into spaces and refuse others.
+func TestEveryCharacterOfAValueReachesTheTarget(t *testing.T) {
+	s := beside(t)
+	s.mirror(synchronized)
+	for name, value := range map[string]string{
+		"breaks":   `a \u0085 b \u2028 c \u2029 d`,
+		"controls": `\u007f\u0080\u009f\u0000\u001b\ufffe\uffff`,
+		"others":   `\ufeff<é&\u00a0\U0001F600\\u0085>\t\r\n`,
+	} {
+		data := `data: {k: "` + value + `"}`
+		s.trigger(name, data)
+		s.configMap(name + "-out").await(data)
+	}
+	s.assertAtRest()
+}
+
+func TestATargetCanHaveAKeyTooLongForYAML(t *testing.T) {
+	s := beside(t)
+	key := strings.Repeat("k", 1100)
+	s.rules(`generate: {synchronize: true, apiVersion: example.com/v1, kind: Widget, data: {spec: "{{ parse_json(request.object.data.k) }}"}}`)
+
+	s.trigger("a", `data: {k: '{"`+key+`": "v"}'}`)
+
+	s.widget("a-out").await("spec: {? " + key + " : v}")
+	s.assertAtRest()
 }
 
 func TestAClusterScopedCustomTargetKeepsLargeIntegers(t *testing.T) {
