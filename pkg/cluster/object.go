@@ -2,9 +2,9 @@ package cluster
 
 import (
 	"bytes"
-	"encoding/json"
 	"maps"
 
+	jsonv2 "github.com/go-json-experiment/json"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -87,9 +87,11 @@ func WithOwnMetadata(object *unstructured.Unstructured) *unstructured.Unstructur
 	return &unstructured.Unstructured{Object: content}
 }
 
-// SameJSON is whether two decoded values encode to the same JSON, so that 1 equals 1.0.
-func SameJSON(a, b any) bool {
-	first, _ := json.Marshal(a) // Both hold only JSON's types.
-	second, _ := json.Marshal(b)
-	return bytes.Equal(first, second)
+// CanonicalJSON encodes a decoded value, and equal ones alike.
+func CanonicalJSON(value any) []byte {
+	text, _ := jsonv2.Marshal(value, canonical) // It holds only JSON's types.
+	return text
 }
+
+// SameJSON is whether two decoded values encode to the same JSON, so that 1 equals 1.0.
+func SameJSON(a, b any) bool { return bytes.Equal(CanonicalJSON(a), CanonicalJSON(b)) }

@@ -1,12 +1,13 @@
 package plan
 
 import (
-	"encoding/json"
 	"strings"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/understudy/understudy/pkg/cluster"
 )
 
 const (
@@ -31,8 +32,7 @@ func (s *store) pack(object *unstructured.Unstructured) (packed body) {
 	if object == nil {
 		return nil
 	}
-	encoded, _ := json.Marshal(object.Object) // It holds only JSON's types.
-	text, start, end := string(encoded), 0, 0
+	text, start, end := string(cluster.CanonicalJSON(object.Object)), 0, 0
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.left <= 0 {

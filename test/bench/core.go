@@ -22,8 +22,12 @@ func coreScenarios() []scenario {
 	writing := func(mode harness.Mode, workloads ...workload) scenario {
 		return scenario{at: everySize, reporting: everyReporting, mode: mode, workloads: workloads}
 	}
+	deletes := func(w workload) workload {
+		w.sides = append([]side{careful}, w.sides...)
+		return w
+	}
 	deleting := func(w workload) scenario {
-		return scenario{at: everySize, reporting: noReporting, mode: harness.WithCleanup, workloads: []workload{w}}
+		return scenario{at: everySize, reporting: noReporting, mode: harness.WithCleanup, workloads: []workload{deletes(w)}}
 	}
 	return []scenario{
 		writing(harness.BesideKyverno,
@@ -32,7 +36,7 @@ func coreScenarios() []scenario {
 			workload{name: "status", about: "status of that rule", sides: onlyOurs, run: status, targets: []target{noSlowerThanRollout}},
 			workload{name: "restart", about: "Restart with every target in place", sides: controllers, run: restart, targets: []target{noWrites}},
 			core("edit", "Edit of that rule", edit),
-			core("delete", "Deletion of that policy", deletePolicy)),
+			deletes(core("delete", "Deletion of that policy", deletePolicy))),
 		writing(harness.BesideKyverno, core("backlog", "Backlog of one UpdateRequest per namespace, from a cold start", backlog)),
 		writing(harness.Standalone,
 			core("clone", "First rollout of a clone rule for a 1 KiB Secret, standalone", clone(smallSecret)),
@@ -80,7 +84,7 @@ func deletePolicy(ctx context.Context, t *trial) (sample, error) {
 		start: t.by(func(ctx context.Context) error {
 			return t.Dynamic.Resource(api.ClusterPolicyKind.GVR()).Delete(ctx, policyName, metav1.DeleteOptions{})
 		}),
-		changes: []change{{remove, settingsOf(t.tenants, 1)}},
+		changes: []change{{remove, settingsOf(t.tenants, 1)}}, care: care{wait: policyGrace, watch: true},
 	})
 }
 

@@ -60,7 +60,7 @@ func expire(ctx context.Context, t *trial) (sample, error) {
 			return sample{}, err
 		}
 	}
-	return t.deleteAt(ctx, due, doomed, spared)
+	return t.deleteAt(ctx, due, doomed, spared, care{watch: true})
 }
 
 // awaitTTLWatch keeps Kyverno's wait for its first discovery off the clock.
@@ -91,10 +91,10 @@ func scheduled(policy string) func(context.Context, *trial) (sample, error) {
 		if err := t.launch(ctx); err != nil {
 			return sample{}, err
 		}
-		return t.deleteAt(ctx, due, doomed, spared)
+		return t.deleteAt(ctx, due, doomed, spared, care{list: true})
 	}
 }
 
-func (t *trial) deleteAt(ctx context.Context, due time.Time, doomed, spared []*object) (sample, error) {
-	return t.measure(ctx, work{start: t.at(due), changes: []change{{remove, doomed}}, spared: []change{{apply, spared}}})
+func (t *trial) deleteAt(ctx context.Context, due time.Time, doomed, spared []*object, owed care) (sample, error) {
+	return t.measure(ctx, work{start: t.at(due), changes: []change{{remove, doomed}}, spared: []change{{apply, spared}}, care: owed})
 }

@@ -90,26 +90,38 @@ func newBareClient(ctx context.Context, config *rest.Config) (bareClient, error)
 	return bare, bare.send(ctx, call{verb: http.MethodGet, path: "/version"})
 }
 
-func (b bareClient) send(ctx context.Context, c call) error {
-	request, err := http.NewRequestWithContext(ctx, string(c.verb), b.host+c.path, bytes.NewReader(c.body))
+func (b bareClient) send(ctx context.Context, c call) error { return b.read(ctx, c, terseReply) }
+
+func (b bareClient) read(ctx context.Context, c call, accept string) error {
+	body, err := b.open(ctx, c, accept)
 	if err != nil {
 		return err
 	}
-	request.Header.Set("Accept", terseReply)
+	defer body.Close()
+	_, err = io.Copy(io.Discard, body)
+	return err
+}
+
+func (b bareClient) open(ctx context.Context, c call, accept string) (io.ReadCloser, error) {
+	request, err := http.NewRequestWithContext(ctx, string(c.verb), b.host+c.path, bytes.NewReader(c.body))
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Accept", accept)
 	request.Header.Set("Content-Type", runtime.ContentTypeJSON)
 	if c.verb == apply {
 		request.Header.Set("Content-Type", string(types.ApplyYAMLPatchType))
 	}
 	reply, err := b.http.Do(request)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer reply.Body.Close()
-	body, err := io.ReadAll(reply.Body)
-	if err == nil && reply.StatusCode >= http.StatusMultipleChoices {
-		return fmt.Errorf("%s %s: %s: %q", c.verb, c.path, reply.Status, body)
+	if reply.StatusCode >= http.StatusMultipleChoices {
+		defer reply.Body.Close()
+		body, _ := io.ReadAll(reply.Body) // The status says enough without it.
+		return nil, fmt.Errorf("%s %s: %s: %q", c.verb, c.path, reply.Status, body)
 	}
-	return err
+	return reply.Body, nil
 }
 
 func (b bareClient) sendAll(ctx context.Context, workers int, calls []call) error {
@@ -123,7 +135,7 @@ type shape struct {
 }
 
 // floorStart prepares the floor's run of some changes.
-func (t *trial) floorStart(ctx context.Context, changes []change) (start func(context.Context) error, workers int, err error) {
+func (t *trial) floorStart(ctx context.Context, changes []change, owed care) (start func(context.Context) error, workers int, err error) {
 	client, err := newBareClient(ctx, t.account)
 	if err != nil {
 		return nil, 0, err
@@ -136,12 +148,18 @@ func (t *trial) floorStart(ctx context.Context, changes []change) (start func(co
 	}
 	workers = t.workers[wanted]
 	calls, err := encode(changes...)
-	return func(ctx context.Context) error {
-		if err := t.startClock(); err != nil {
+	first := func(context.Context) error { return nil }
+	if err == nil && t.side == careful && wanted.verb == remove {
+		if calls, err = t.carefulDeletions(ctx, changes[0]); err == nil {
+			first, err = t.takeCare(ctx, client, owed, changes[0].selection())
+		}
+	}
+	return t.by(func(ctx context.Context) error {
+		if err := first(ctx); err != nil {
 			return err
 		}
 		return client.sendAll(ctx, workers, calls)
-	}, workers, err
+	}), workers, err
 }
 
 // searchWorkers applies, updates and deletes a ConfigMap per namespace with each number of workers.

@@ -24,7 +24,7 @@ func latencyScenarios() []scenario {
 	return []scenario{
 		{at: smallestSize, mode: harness.Standalone, workloads: []workload{
 			{
-				name: "latency", about: "Trigger to target at 20 new namespaces a second", sides: allSides, run: latency,
+				name: "latency", about: "Trigger to target at 20 new namespaces a second", sides: append([]side{oursBeside}, rivals...), run: latency,
 				targets: []target{quickerThanKyverno(oursBeside, 2), quickerThanKyverno(ours, 5)},
 			},
 			{

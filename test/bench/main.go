@@ -3,7 +3,8 @@
 //
 // The floor is a bare client under the controller's account. It sends the writes that a workload
 // calls for, encoded beforehand, and reads nothing. Its number of workers is the best of 8 to 128,
-// found once for each verb.
+// found once for each verb. The careful floor adds to deletions what the controller's promises call
+// for: preconditions, a watch or a list, and the wait for a deleted policy to return.
 //
 // One kind of watch stops every side's clock, the floor's too, when it sees the last change: the
 // last target, request deletion or report. A controller's clock starts

@@ -24,6 +24,7 @@ type work struct {
 	reported []*object
 	// spared must be as they were.
 	spared []change
+	care   care
 	// meanwhile runs during the work, until done is closed.
 	meanwhile func(ctx context.Context, done <-chan struct{}) error
 }
@@ -47,9 +48,9 @@ func (t *trial) measure(ctx context.Context, w work) (sample, error) {
 		reports.objects = mapped(w.reported, reportOn)
 	}
 	s.NeededWrites = s.Targets + len(w.requests) + len(reports.objects)
-	if t.side == floor {
+	if t.side.isBare() {
 		var err error
-		if w.start, s.Workers, err = t.floorStart(ctx, append(slices.Clone(changes), reports)); err != nil {
+		if w.start, s.Workers, err = t.floorStart(ctx, append(slices.Clone(changes), reports), w.care); err != nil {
 			return s, err
 		}
 	}
@@ -167,7 +168,7 @@ func unevenness(began time.Time, times []time.Time) float64 {
 
 // tally waits for quiet, and adds what the side has used since the clock started.
 func (t *trial) tally(ctx context.Context, s *sample) error {
-	if t.side == floor {
+	if t.side.isBare() {
 		s.Writes = s.NeededWrites
 		return nil
 	}

@@ -7,6 +7,7 @@ import (
 	"log"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/understudy/understudy/test/harness"
@@ -149,7 +150,9 @@ func (b *bench) runTrial(ctx context.Context, t *trial, workloads []workload) er
 			}
 		}
 		log.Printf("%s: %s [%.0f s with set-up]", t.name, measured, time.Since(began).Seconds())
-		b.results.add(key, w, t.side, measured)
+		if measured.Error != "" || slices.Contains(w.sides, t.side) { // Otherwise it only set the scene.
+			b.results.add(key, w, t.side, measured)
+		}
 		if err := b.results.save(b.out); err != nil {
 			return err
 		}

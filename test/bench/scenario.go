@@ -13,7 +13,9 @@ type side string
 
 const (
 	floor side = "floor"
-	ours  side = "understudy"
+	// careful is the floor with the calls that make a deletion safe: see care.
+	careful side = "careful"
+	ours    side = "understudy"
 	// oursBeside gets its triggers from Kyverno's admission controller.
 	oursBeside   side = "understudy-beside"
 	kyverno      side = "kyverno"
@@ -21,13 +23,14 @@ const (
 )
 
 var (
-	allSides     = []side{floor, ours, oursBeside, kyverno, kyvernoTuned}
+	allSides     = []side{floor, careful, ours, oursBeside, kyverno, kyvernoTuned}
 	rivals       = []side{floor, ours, kyverno, kyvernoTuned}
 	controllers  = []side{ours, kyverno, kyvernoTuned}
 	floorAndOurs = []side{floor, ours}
 	onlyOurs     = []side{ours}
 )
 
+func (s side) isBare() bool    { return s == floor || s == careful }
 func (s side) isKyverno() bool { return s == kyverno || s == kyvernoTuned }
 
 // sizing says at which of the sizes a scenario runs.

@@ -109,7 +109,7 @@ func (t *trial) reportingFlags() []string {
 
 // launch starts the side's controller, off the clock, and waits until it has nothing to do.
 func (t *trial) launch(ctx context.Context) error {
-	if t.side == floor {
+	if t.side.isBare() {
 		return nil
 	}
 	if err := t.spawn(ctx); err != nil {
@@ -158,7 +158,7 @@ func (t *trial) stopController() error {
 }
 
 func (t *trial) settle(ctx context.Context) error {
-	if t.side == floor {
+	if t.side.isBare() {
 		return nil
 	}
 	return t.awaitQuiet(ctx, t.controller, t.user)
@@ -194,7 +194,7 @@ func (t *trial) awaitQuiet(ctx context.Context, controller *harness.Controller, 
 
 // applyPolicy applies a manifest that only a controller has any use for.
 func (t *trial) applyPolicy(ctx context.Context, policy string) error {
-	if t.side == floor {
+	if t.side.isBare() {
 		return nil
 	}
 	_, err := t.Apply(ctx, policy)
