@@ -24,7 +24,7 @@ type encoded struct {
 	metav1.PartialObjectMetadata
 	Status jsontext.Value `json:"status"`
 	// Content is an object of the remaining fields, or empty.
-	Content jsontext.Value `json:",embed"`
+	Content jsontext.Value `json:",embed"` //nolint:staticcheck // It knows only an older name of the option.
 }
 
 func encode(object map[string]any) *encoded {
