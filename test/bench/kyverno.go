@@ -136,7 +136,8 @@ func (t *trial) startKyverno(ctx context.Context, r role) (*harness.Controller, 
 		service = r.account()
 		flags = slices.Concat(flags, serving("--cleanup"), []string{"--ttlReconciliationInterval=" + ttlDiscovery.String()})
 	}
-	if t.side == kyvernoTuned {
+	// Without its rate limit, the admission controller floods the API server in a rotation, and loses its Lease.
+	if t.side == kyvernoTuned && r != admissionRole {
 		flags = append(flags, "--clientRateLimitQPS=100000", "--clientRateLimitBurst=100000")
 		if r == backgroundRole {
 			flags = append(flags, "--genWorkers=50")
