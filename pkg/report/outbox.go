@@ -28,7 +28,9 @@ type outbox struct {
 	what     string
 	reporter *Reporter
 	waiting  chan message
-	pace     flowcontrol.RateLimiter
+	// reserve is how many places only urgent messages may take.
+	reserve int
+	pace    flowcontrol.RateLimiter
 	// complain logs the first failure only: the counter shows the rest.
 	complain sync.Once
 }
@@ -39,8 +41,8 @@ type message struct {
 	holdUntil time.Time
 }
 
-func newOutbox(what string, size int, reporter *Reporter) *outbox {
-	return &outbox{what: what, reporter: reporter, waiting: make(chan message, max(size, 1)), pace: flowcontrol.NewFakeAlwaysRateLimiter()}
+func newOutbox(what string, size, reserve int, reporter *Reporter) *outbox {
+	return &outbox{what: what, reporter: reporter, waiting: make(chan message, max(size, 1)), reserve: reserve, pace: flowcontrol.NewFakeAlwaysRateLimiter()}
 }
 
 func (o *outbox) paced(qps float32, burst int) *outbox {
@@ -50,14 +52,13 @@ func (o *outbox) paced(qps float32, burst int) *outbox {
 	return o
 }
 
-// add queues a message. One that is not urgent leaves the last tenth of the outbox to those that are.
 func (o *outbox) add(urgent bool, send func(context.Context) error) {
 	if o.reporter.config.Silent {
 		return
 	}
 	next := message{send: send}
 	if !urgent {
-		if next.holdUntil = time.Now().Add(holdLimit); len(o.waiting) > cap(o.waiting)*9/10 {
+		if next.holdUntil = time.Now().Add(holdLimit); len(o.waiting) >= cap(o.waiting)-o.reserve {
 			o.drop()
 			return
 		}

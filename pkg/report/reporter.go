@@ -75,8 +75,8 @@ type Reporter struct {
 // New makes a Reporter.
 func New(config Config, log *zap.Logger, m *metrics.Metrics) *Reporter {
 	r := &Reporter{config: config, log: log, metrics: m, failing: map[catalog.RuleID]*failures{}}
-	r.events = newOutbox("event", config.MaxQueuedEvents, r).paced(config.EventsQPS, config.EventsBurst)
-	r.reports = newOutbox("report", config.MaxReports, r)
+	r.events = newOutbox("event", config.MaxQueuedEvents, config.MaxQueuedEvents/10, r).paced(config.EventsQPS, config.EventsBurst)
+	r.reports = newOutbox("report", config.MaxReports, 0, r)
 	config.Catalog.Listen(catalog.Listener{Policy: r.policyChanged})
 	return r
 }
