@@ -6,6 +6,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/understudy/understudy/pkg/catalog"
 	"github.com/understudy/understudy/pkg/cluster"
 	"github.com/understudy/understudy/pkg/policy"
 	"github.com/understudy/understudy/pkg/state"
@@ -69,19 +70,27 @@ func (e *Engine) keepScanning(ctx context.Context) {
 
 // recordQueue adds to the state the firings that a restart would lose, and the backlogs.
 func (e *Engine) recordQueue(snapshot *state.Snapshot) {
+	needs := map[catalog.RuleID]policy.Reads{}
 	e.runner.Debts(func(unit work.Unit, firing *work.Firing) {
+		if firing.Look {
+			return
+		}
+		if firing.OneOff() {
+			snapshot.Rule(unit.Rule.Value()).Unstored++
+			return
+		}
 		var kept work.Kept
-		if _, rule := e.catalog.Rule(unit.Rule); firing.Request != nil && rule != nil {
-			kept = work.Keep(*firing.Request, e.catalog.Needs(rule))
-		} else if firing.Request != nil {
-			kept = work.Keep(*firing.Request, 0)
+		if firing.Request != nil {
+			reads, known := needs[unit.Rule]
+			if _, rule := e.catalog.Rule(unit.Rule); !known && rule != nil {
+				reads = e.catalog.Needs(rule)
+				needs[unit.Rule] = reads
+			}
+			kept = work.Keep(*firing.Request, reads)
 		}
 		// Admission makes a request for a classic rule only if it matches.
 		classic := unit.Rule.Value().Rule != ""
-		// The payload of a one-off is not stored, so it does not outlive this process.
-		if !firing.OneOff() && !firing.Look {
-			snapshot.Owe(unit, kept, firing.Occasion == policy.Repair || firing.Served || firing.Claim != nil && classic)
-		}
+		snapshot.Owe(unit, kept, firing.Occasion == policy.Repair || firing.Served || firing.Claim != nil && classic)
 	})
 	backlogs := e.runner.Backlogs()
 	for _, p := range e.catalog.Policies() {

@@ -72,6 +72,12 @@ func (r *Reporter) Problem(id catalog.RuleID, topic string, err error) {
 	r.note(id, subject{topic: topic}, err)
 }
 
+// Tell warns once of something that no later run could put right.
+func (r *Reporter) Tell(id catalog.RuleID, err error) {
+	r.Count(id, Failed)
+	r.warn(Problem{Rule: id, message: unique.Make(Brief(err))})
+}
+
 func (r *Reporter) note(id catalog.RuleID, about subject, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

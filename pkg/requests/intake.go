@@ -64,6 +64,8 @@ type Intake struct {
 	// failing counts, by policy, the requests that stay to show their failure.
 	failing      map[string]int
 	failingTotal int
+	// unstorable counts those among them that stay for their payload.
+	unstorable int
 }
 
 // New makes an Intake.

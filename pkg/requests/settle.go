@@ -3,6 +3,7 @@ package requests
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -22,6 +23,8 @@ const (
 	// only maxFailing failing ones stay, and one more for each further policy up to maxFailingInAll.
 	maxFailing      = 100
 	maxFailingInAll = 200
+	// maxUnstorable more stay because a debt could not hold their payload.
+	maxUnstorable = 400
 	// malformedLife is how long a request that cannot be read stays, to show why.
 	malformedLife = time.Hour
 	// foldPause gathers the requests that one saving of the state then covers.
@@ -53,6 +56,8 @@ type request struct {
 	servedAt time.Time
 
 	stateless, ignored, inWindow, failing, gone bool
+	// unstorable is set if it is failing, and has one of the places for those that cannot be folded.
+	unstorable bool
 }
 
 // entry is one unit that a request names.
@@ -92,18 +97,34 @@ func (in *Intake) report(uid types.UID, r *request, e *entry, result work.Result
 
 // fail gives a request one of the places for failing ones, if there is one.
 func (in *Intake) fail(r *request) {
-	room := in.failingTotal < maxFailing || in.failing[r.policy] == 0 && in.failingTotal < maxFailingInAll
-	if room && !r.failing && !r.gone && r.foldedAt.IsZero() {
-		r.failing = true
-		in.failing[r.policy]++
-		in.failingTotal++
-		in.leaveWindow(r)
+	if r.failing || r.gone || !r.foldedAt.IsZero() {
+		return
 	}
+	if taken := in.failingTotal - in.unstorable; taken >= maxFailingInAll || taken >= maxFailing && in.failing[r.policy] > 0 {
+		if in.unstorable >= maxUnstorable || !slices.ContainsFunc(r.entries, in.needsRequest) {
+			return
+		}
+		r.unstorable = true
+		in.unstorable++
+	}
+	r.failing = true
+	in.failing[r.policy]++
+	in.failingTotal++
+	in.leaveWindow(r)
+}
+
+// needsRequest is whether a restart would lose an entry's work if its request had gone.
+func (in *Intake) needsRequest(e *entry) bool {
+	_, rule := in.Catalog.Rule(e.unit.Rule)
+	return rule != nil && !e.firing.Storable(in.Catalog.Needs(rule))
 }
 
 func (in *Intake) stopFailing(r *request) {
 	if r.failing {
-		r.failing = false
+		if r.unstorable {
+			in.unstorable--
+		}
+		r.failing, r.unstorable = false, false
 		in.failingTotal--
 		if in.failing[r.policy]--; in.failing[r.policy] == 0 {
 			delete(in.failing, r.policy)

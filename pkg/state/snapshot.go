@@ -50,6 +50,8 @@ type Rule struct {
 	// over existing triggers.
 	Owed   Triggers `json:"owed,omitempty"`
 	Repass bool     `json:"repass,omitempty"`
+	// Unstored counts the firings that have yet to be done and need a payload, which is never stored.
+	Unstored int `json:"unstored,omitempty"`
 	// Served has the triggers that a synchronized rule has targets for, where requests fire it. If all of
 	// a trigger's are deleted while no controller runs, nothing else says that they were there.
 	Served Triggers `json:"served,omitempty"`

@@ -80,7 +80,10 @@ func (w *ruleWatch) start() {
 			w.Runner.Fire(unit, firing, queue.Bulk)
 		}
 	}
-	w.stored.Debts = nil
+	if w.stored.Unstored > 0 {
+		w.Reporter.Tell(rule.ID, fmt.Errorf("the last leader had yet to finish with %d of the rule's requests, such as deletions, whose objects are no longer known", w.stored.Unstored))
+	}
+	w.stored.Debts, w.stored.Unstored = nil, 0
 	w.mu.Unlock()
 	w.passAlone()
 	w.subscribe()

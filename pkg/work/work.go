@@ -109,6 +109,11 @@ func (f *Firing) repeats(waiting *Firing) bool {
 // OneOff is whether the firing cannot be replayed from the live trigger.
 func (f *Firing) OneOff() bool { return f != nil && f.Payload != nil }
 
+// Storable is whether a debt in the state can hold all that a rule with these needs takes from the firing.
+func (f *Firing) Storable(needs policy.Reads) bool {
+	return f.Look || !f.OneOff() && f.Subresource == "" && (f.Request == nil || !Keep(*f.Request, needs).Lacks(needs))
+}
+
 // Job is one run of one unit.
 type Job struct {
 	Unit Unit

@@ -299,6 +299,40 @@ generate: {data: {data: "{{ late.data }}"}}`)
 	requests.awaitCount(api.PolicyNameLabel+"=$id", 0, 0)
 }
 
+// Past the first hundred, these used to be folded like any other, and a restart lost them in silence.
+func TestFailingRequestsStayIfTheirPayloadIsNeededAndThoseThatCannotAreReported(t *testing.T) {
+	const count, kept = 520, 500
+	s := private(t, harness.BesideKyverno)
+	s.start()
+	policy := s.rules(`
+match: {any: [{resources: {kinds: [ConfigMap], selector: $ours, operations: [DELETE]}}]}
+context: [{name: late, configMap: {namespace: $id, name: comes-late}}]
+generate: {data: {data: {was: "{{ request.object.data.k }}", late: "{{ late.data.k }}"}}}`)
+	deleted := make([]*harness.Object, count)
+	for i := range deleted {
+		deleted[i] = s.configMap(fmt.Sprint("t", i)).build(s.parse(labelled))
+		deleted[i].SetUID(uuid.NewUUID())
+	}
+	require.NoError(t, harness.Parallel(s.ctx, 4, count, func(ctx context.Context, i int) error {
+		_, err := s.cluster.Submit(ctx, harness.Deleted(deleted[i]).Generate(s.id, "first"))
+		return err
+	}))
+	requests := s.object("kyverno.io/v2", "UpdateRequest", "").in(harness.Namespace)
+
+	requests.awaitCount(api.PolicyNameLabel+"=$id", kept, kept)
+	s.settle()
+
+	s.kill()
+	s.configMap("comes-late").create("data: {k: late}")
+	s.start()
+
+	requests.awaitCount(api.PolicyNameLabel+"=$id", 0, 0)
+	made := s.configMap("").list(api.PolicyNameLabel + "=$id")
+	require.Len(t, made, kept)
+	s.configMap(made[0].GetName()).assertHas("data: {was: v, late: late}")
+	policy.awaitWarning("20 of the rule's requests")
+}
+
 func (h handle) awaitCause(words ...string) {
 	h.s.Helper()
 	h.awaitThat(func(request *harness.Object) error {
