@@ -20,6 +20,7 @@ type exception struct {
 	policies        []api.CELPolicyRef
 	// conditions are compiled once for each kind that the exception names.
 	conditions map[string]celexpr.Conditions
+	reads      policy.Reads
 	images     []string
 	values     []string
 	expiresAt  time.Time
@@ -48,6 +49,7 @@ func CompileException(object *unstructured.Unstructured) (policy.Exception, erro
 	if spec.ExpiresAt != nil {
 		x.expiresAt = spec.ExpiresAt.Time
 	}
+	var usage celexpr.Usage
 	for _, reference := range spec.PolicyRefs {
 		dialect, known := dialects[reference.Kind]
 		if _, done := x.conditions[reference.Kind]; done || !known {
@@ -60,7 +62,9 @@ func CompileException(object *unstructured.Unstructured) (policy.Exception, erro
 		if x.conditions[reference.Kind], err = compiler.Conditions("spec.matchConditions", spec.MatchConditions); err != nil {
 			return nil, err
 		}
+		usage.Add(x.conditions[reference.Kind].Usage())
 	}
+	x.reads = usage.Reads()
 	return x, nil
 }
 
@@ -73,13 +77,7 @@ func (x *exception) Covers(kind, namespace, name string) bool {
 func (x *exception) ExpiresAt() time.Time { return x.expiresAt }
 
 // Reads implements policy.Exception.
-func (x *exception) Reads(*policy.Rule) policy.Reads {
-	var usage celexpr.Usage
-	for _, conditions := range x.conditions {
-		usage.Add(conditions.Usage())
-	}
-	return usage.Reads()
-}
+func (x *exception) Reads(*policy.Rule) policy.Reads { return x.reads }
 
 func (x *exception) key() string { return x.namespace + "/" + x.name }
 
