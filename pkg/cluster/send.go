@@ -3,30 +3,24 @@ package cluster
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"path"
 	"unicode/utf8"
 
 	jsonv2 "github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	utiljson "k8s.io/apimachinery/pkg/util/json"
-	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
 
 	"github.com/understudy/understudy/pkg/api"
 	"github.com/understudy/understudy/pkg/world"
 )
 
-// The calls in this file are the dynamic client's, without its cost: that parses each list and event
-// three times, and takes the whole object back as JSON after each write.
+// The calls in this file are the dynamic client's, without its cost: that takes the whole object back
+// as JSON after each write.
 
 const metadataReply = "application/vnd.kubernetes.protobuf;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 
@@ -59,6 +53,7 @@ func (c *Client) sendDeletion(ctx context.Context, resource world.Resource, name
 		return fmt.Errorf("deleting one of %s needs a name", resource) // Without one, all would go.
 	}
 	options.APIVersion, options.Kind, resource.Subresource = "v1", "DeleteOptions", ""
+	// Version 2 would leave out a precondition that is empty, and so delete without it.
 	body, _ := json.Marshal(&options) // Strings always encode.
 	return call(ctx, Address(c.terse.Delete(), resource, namespace, name).SetHeader("Content-Type", runtime.ContentTypeJSON).Body(body)).Error()
 }
@@ -117,68 +112,3 @@ func escapeForYAML(text []byte) []byte {
 	}
 	return append(escaped, text[copied:]...)
 }
-
-func (c *Client) collection(query Query, options metav1.ListOptions) *rest.Request {
-	options = query.narrow(options)
-	return Address(c.rest.Get(), query.Resource, query.Namespace, "").SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
-}
-
-func (c *Client) listBodies(ctx context.Context, query Query, options metav1.ListOptions) (page, error) {
-	result := c.collection(query, options).Do(ctx)
-	if err := result.Error(); err != nil {
-		return page{}, err
-	}
-	text, _ := result.Raw()
-	var list struct {
-		Metadata metav1.ListMeta  `json:"metadata"`
-		Items    []jsontext.Value `json:"items"`
-	}
-	if err := jsonv2.Unmarshal(text, &list, asStored); err != nil {
-		return page{}, err
-	}
-	return page{ListMeta: list.Metadata, count: len(list.Items), bytes: len(text), item: func(i int) (metav1.Object, error) {
-		object, err := decodeBody(list.Items[i], query.encoded)
-		object.GetObjectKind().SetGroupVersionKind(query.Resource.GVK()) // The items of built-in kinds lack it.
-		return object.(metav1.Object), err
-	}}, nil
-}
-
-func decodeBody(text jsontext.Value, leaveEncoded bool) (runtime.Object, error) {
-	if leaveEncoded {
-		object := &encoded{}
-		return object, jsonv2.Unmarshal(text, object, asStored)
-	}
-	object := &unstructured.Unstructured{}
-	return object, utiljson.Unmarshal(text, &object.Object)
-}
-
-func (c *Client) watchBodies(ctx context.Context, query Query, options metav1.ListOptions) (watch.Interface, error) {
-	options.Watch = true
-	stream, err := c.collection(query, options).Stream(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return watch.NewStreamWatcher(eventDecoder{stream, jsontext.NewDecoder(stream, asStored), query.encoded}, apierrors.NewClientErrorReporter(http.StatusInternalServerError, http.MethodGet, "ClientWatchDecoding")), nil
-}
-
-type eventDecoder struct {
-	stream  io.Closer
-	decoder *jsontext.Decoder
-	encoded bool
-}
-
-func (d eventDecoder) Decode() (watch.EventType, runtime.Object, error) {
-	var event struct {
-		Type   watch.EventType `json:"type"`
-		Object jsontext.Value  `json:"object"`
-	}
-	if err := jsonv2.UnmarshalDecode(d.decoder, &event); errors.Is(err, io.ErrUnexpectedEOF) {
-		return "", nil, io.ErrUnexpectedEOF // Only the bare error has the watch resumed without a new list.
-	} else if err != nil {
-		return "", nil, err
-	}
-	object, err := decodeBody(event.Object, event.Type == watch.Deleted || d.encoded && event.Type != watch.Error)
-	return event.Type, object, err
-}
-
-func (d eventDecoder) Close() { _ = d.stream.Close() }
