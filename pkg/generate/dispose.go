@@ -23,8 +23,8 @@ import (
 )
 
 const (
-	// removalGrace lets a policy that is deleted and applied again keep its targets in place.
-	removalGrace = 150 * time.Millisecond
+	// RemovalGrace lets a policy that is deleted and applied again keep its targets in place.
+	RemovalGrace = 150 * time.Millisecond
 	// longGrace is that for targets which could not be made again as they are. It outlasts the gap in
 	// `kubectl replace --force`.
 	longGrace = 5 * time.Second
@@ -40,7 +40,7 @@ const (
 func (g *Reconciler) retire(ctx context.Context, job *work.Job) error {
 	known, _ := g.removed.Get(job.Unit.Rule)
 	last, _ := known.(removal)
-	held, grace := g.ledger.of(job.Unit, nil, ""), removalGrace
+	held, grace := g.ledger.of(job.Unit, nil, ""), RemovalGrace
 	if !last.keeps && slices.ContainsFunc(held, irreplaceable) {
 		grace = longGrace
 	}
@@ -183,7 +183,7 @@ func (g *Reconciler) confirm(ctx context.Context, job *work.Job) error {
 	id := job.Unit.Rule.Value().Policy
 	current, err := g.Catalog.Confirm(ctx, id, job.Policy)
 	if err == nil && (!current || g.Catalog.Policy(id) != job.Policy) {
-		return queue.Later(removalGrace)
+		return queue.Later(RemovalGrace)
 	}
 	return err
 }

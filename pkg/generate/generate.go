@@ -179,7 +179,7 @@ func (g *Reconciler) policyChanged(before, after *catalog.Policy) {
 		return
 	}
 	// The catalog still has the policy while its listeners are told.
-	time.AfterFunc(removalGrace, func() { g.Revisit(before.ID) })
+	time.AfterFunc(RemovalGrace, func() { g.Revisit(before.ID) })
 }
 
 // Reconcile implements work.Reconciler.

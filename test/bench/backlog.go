@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/understudy/understudy/pkg/api"
 	"github.com/understudy/understudy/test/harness"
@@ -71,12 +71,8 @@ func (s *stage) separateStatus(ctx context.Context, separate bool, probe *api.Up
 	if _, err := definitions.Update(ctx, stored, metav1.UpdateOptions{}); err != nil {
 		return err
 	}
-	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(probe)
-	if err != nil {
-		return err
-	}
 	return harness.Await(ctx, startTimeout, func(ctx context.Context) error {
-		created, err := s.UpdateRequests().Create(ctx, &object{Object: content}, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		created, err := s.CreateRequest(ctx, probe, metav1.DryRunAll)
 		if err == nil && separate != (created.Object["status"] == nil) {
 			err = errors.New("the API server has yet to take up the changed CRD")
 		}
@@ -106,7 +102,9 @@ func (t *trial) drain(ctx context.Context, requests []*object) (sample, error) {
 	if err := t.applyPolicy(ctx, manifest("settings", settingsValues{Revision: 1})); err != nil {
 		return sample{}, err
 	}
+	targets := settingsOf(t.tenants, 1)
 	return t.measure(ctx, work{
-		start: t.coldStart, changes: []change{{apply, settingsOf(t.tenants, 1)}}, requests: requests, reported: t.tenants,
+		start: t.coldStart, changes: []change{{apply, targets}}, requests: requests, reported: t.tenants,
+		care: care{lists: append(bodiesOf(requests), allNamespaces), watches: slices.Concat(bodiesOf(requests), metadataOf(targets))},
 	})
 }

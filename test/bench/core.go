@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/understudy/understudy/pkg/api"
+	"github.com/understudy/understudy/pkg/generate"
 	"github.com/understudy/understudy/test/harness"
 )
 
@@ -15,19 +16,15 @@ const smallSecret = 1 << 10
 // coreScenarios are the everyday workloads, on which all sides are compared.
 func coreScenarios() []scenario {
 	core := func(name, about string, run func(context.Context, *trial) (sample, error)) workload {
-		return workload{name: name, about: about, sides: rivals, run: run, targets: []target{
+		return workload{name: name, about: about, sides: append([]side{careful}, rivals...), run: run, targets: []target{
 			nearFloor(2), nearFloor(tightRatio), fasterThanKyverno, leanerThanKyverno, fewestWrites, fewReads,
 		}}
 	}
 	writing := func(mode harness.Mode, workloads ...workload) scenario {
 		return scenario{at: everySize, reporting: everyReporting, mode: mode, workloads: workloads}
 	}
-	deletes := func(w workload) workload {
-		w.sides = append([]side{careful}, w.sides...)
-		return w
-	}
 	deleting := func(w workload) scenario {
-		return scenario{at: everySize, reporting: noReporting, mode: harness.WithCleanup, workloads: []workload{deletes(w)}}
+		return scenario{at: everySize, reporting: noReporting, mode: harness.WithCleanup, workloads: []workload{w}}
 	}
 	return []scenario{
 		writing(harness.BesideKyverno,
@@ -36,7 +33,7 @@ func coreScenarios() []scenario {
 			workload{name: "status", about: "status of that rule", sides: onlyOurs, run: status, targets: []target{noSlowerThanRollout}},
 			workload{name: "restart", about: "Restart with every target in place", sides: controllers, run: restart, targets: []target{noWrites}},
 			core("edit", "Edit of that rule", edit),
-			deletes(core("delete", "Deletion of that policy", deletePolicy))),
+			core("delete", "Deletion of that policy", deletePolicy)),
 		writing(harness.BesideKyverno, core("backlog", "Backlog of one UpdateRequest per namespace, from a cold start", backlog)),
 		writing(harness.Standalone,
 			core("clone", "First rollout of a clone rule for a 1 KiB Secret, standalone", clone(smallSecret)),
@@ -56,7 +53,7 @@ func settingsPolicy(revision int) string {
 
 // generating is the work of a policy that makes or changes one target for each tenant.
 func (t *trial) generating(policy string, targets []*object) work {
-	return work{start: t.byApplying(policy), changes: []change{{apply, targets}}, reported: t.tenants}
+	return work{start: t.byApplying(policy), changes: []change{{apply, targets}}, reported: t.tenants, care: care{watches: metadataOf(targets)}}
 }
 
 func (t *trial) rolloutWork() work { return t.generating(settingsPolicy(1), settingsOf(t.tenants, 1)) }
@@ -80,11 +77,12 @@ func edit(ctx context.Context, t *trial) (sample, error) {
 }
 
 func deletePolicy(ctx context.Context, t *trial) (sample, error) {
+	targets := settingsOf(t.tenants, 1)
 	return t.measure(ctx, work{
 		start: t.by(func(ctx context.Context) error {
 			return t.Dynamic.Resource(api.ClusterPolicyKind.GVR()).Delete(ctx, policyName, metav1.DeleteOptions{})
 		}),
-		changes: []change{{remove, settingsOf(t.tenants, 1)}}, care: care{wait: policyGrace, watch: true},
+		changes: []change{{remove, targets}}, care: care{wait: generate.RemovalGrace, watches: metadataOf(targets)},
 	})
 }
 
@@ -134,12 +132,13 @@ func rotate(ctx context.Context, t *trial) (sample, error) {
 		return sample{}, err
 	}
 	source := sourceSecret(2, smallSecret)
+	copies := copiesOf(source, t.tenants)
 	return t.measure(ctx, work{
 		start: t.by(func(ctx context.Context) error {
 			_, err := t.ApplyObjects(ctx, source)
 			return err
 		}),
-		changes: []change{{apply, copiesOf(source, t.tenants)}}, reported: t.tenants,
+		changes: []change{{apply, copies}}, reported: t.tenants, care: care{watches: metadataOf(copies)},
 	})
 }
 
@@ -166,7 +165,8 @@ func celMutate(ctx context.Context, t *trial) (sample, error) {
 }
 
 func (t *trial) revise(ctx context.Context, policy string, reported []*object) (sample, error) {
+	targets := seededIn(t.tenants, seededSet, 2)
 	return t.launchAndMeasure(ctx, work{
-		start: t.byApplying(manifest(policy, nil)), changes: []change{{update, seededIn(t.tenants, seededSet, 2)}}, reported: reported,
+		start: t.byApplying(manifest(policy, nil)), changes: []change{{update, targets}}, reported: reported, care: care{lists: bodiesOf(targets)},
 	})
 }

@@ -60,7 +60,7 @@ func expire(ctx context.Context, t *trial) (sample, error) {
 			return sample{}, err
 		}
 	}
-	return t.deleteAt(ctx, due, doomed, spared, care{watch: true})
+	return t.deleteAt(ctx, due, doomed, spared, care{watches: metadataOf(doomed)})
 }
 
 // awaitTTLWatch keeps Kyverno's wait for its first discovery off the clock.
@@ -91,7 +91,7 @@ func scheduled(policy string) func(context.Context, *trial) (sample, error) {
 		if err := t.launch(ctx); err != nil {
 			return sample{}, err
 		}
-		return t.deleteAt(ctx, due, doomed, spared, care{list: true})
+		return t.deleteAt(ctx, due, doomed, spared, care{lists: bodiesOf(doomed)})
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
@@ -27,6 +28,7 @@ const (
 	searchSize    = 1000
 	// terseReply spares the API server the encoding of a whole object.
 	terseReply = runtime.ContentTypeProtobuf + ";as=PartialObjectMetadata;g=meta.k8s.io;v=v1," + runtime.ContentTypeJSON
+	terseList  = runtime.ContentTypeProtobuf + ";as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 )
 
 // call is a write that is ready to send.
@@ -36,35 +38,35 @@ type call struct {
 	body []byte
 }
 
-func encode(changes ...change) ([]call, error) {
-	var calls []call
-	for _, c := range changes {
-		for _, o := range c.objects {
-			next := call{verb: c.verb, path: pathOf(c.verb, o)}
-			if c.verb != remove {
-				var err error
-				if next.body, err = json.Marshal(o.Object); err != nil {
-					return nil, err
-				}
+func encode(c change) ([]call, error) {
+	calls := make([]call, len(c.objects))
+	for i, o := range c.objects {
+		if calls[i] = (call{verb: c.verb, path: pathOf(c.verb, o)}); c.verb != remove {
+			var err error
+			if calls[i].body, err = json.Marshal(o.Object); err != nil {
+				return nil, err
 			}
-			calls = append(calls, next)
 		}
 	}
 	return calls, nil
 }
 
-func pathOf(v verb, o *object) string {
-	resource, _ := meta.UnsafeGuessKindToResource(o.GroupVersionKind())
+func collectionPath(resource schema.GroupVersionResource, namespace string) string {
 	prefix := "/apis"
 	if resource.Group == "" {
 		prefix = "/api"
 	}
-	prefix = path.Join(prefix, o.GetAPIVersion())
-	if o.GetNamespace() != "" {
-		prefix = path.Join(prefix, "namespaces", o.GetNamespace())
+	prefix = path.Join(prefix, resource.Group, resource.Version)
+	if namespace != "" {
+		prefix = path.Join(prefix, "namespaces", namespace)
 	}
+	return path.Join(prefix, resource.Resource)
+}
+
+func pathOf(v verb, o *object) string {
+	resource, _ := meta.UnsafeGuessKindToResource(o.GroupVersionKind())
 	// The name is empty where the API server is to choose it.
-	address := path.Join(prefix, resource.Resource, o.GetName())
+	address := path.Join(collectionPath(resource, o.GetNamespace()), o.GetName())
 	if v != remove {
 		address += "?fieldValidation=Ignore" // As the controller does: it saves the API server work.
 	}
@@ -90,15 +92,17 @@ func newBareClient(ctx context.Context, config *rest.Config) (bareClient, error)
 	return bare, bare.send(ctx, call{verb: http.MethodGet, path: "/version"})
 }
 
-func (b bareClient) send(ctx context.Context, c call) error { return b.read(ctx, c, terseReply) }
-
-func (b bareClient) read(ctx context.Context, c call, accept string) error {
-	body, err := b.open(ctx, c, accept)
+func (b bareClient) send(ctx context.Context, c call) error {
+	body, err := b.open(ctx, c, terseReply)
 	if err != nil {
 		return err
 	}
+	return drain(body)
+}
+
+func drain(body io.ReadCloser) error {
 	defer body.Close()
-	_, err = io.Copy(io.Discard, body)
+	_, err := io.Copy(io.Discard, body)
 	return err
 }
 
@@ -134,8 +138,8 @@ type shape struct {
 	distant bool
 }
 
-// floorStart prepares the floor's run of some changes.
-func (t *trial) floorStart(ctx context.Context, changes []change, owed care) (start func(context.Context) error, workers int, err error) {
+// floorRun prepares the floor's run of some changes.
+func (t *trial) floorRun(ctx context.Context, changes []change, owed care) (run func(context.Context) error, workers int, err error) {
 	client, err := newBareClient(ctx, t.account)
 	if err != nil {
 		return nil, 0, err
@@ -147,19 +151,25 @@ func (t *trial) floorStart(ctx context.Context, changes []change, owed care) (st
 		}
 	}
 	workers = t.workers[wanted]
-	calls, err := encode(changes...)
-	first := func(context.Context) error { return nil }
-	if err == nil && t.side == careful && wanted.verb == remove {
-		if calls, err = t.carefulDeletions(ctx, changes[0]); err == nil {
-			first, err = t.takeCare(ctx, client, owed, changes[0].selection())
-		}
+	prepare := t.encodeCarefully
+	if t.side != careful {
+		prepare, owed = func(_ context.Context, c change) ([]call, error) { return encode(c) }, care{}
 	}
-	return t.by(func(ctx context.Context) error {
+	var calls []call
+	for _, c := range changes {
+		more, err := prepare(ctx, c)
+		if err != nil {
+			return nil, 0, err
+		}
+		calls = append(calls, more...)
+	}
+	first, err := t.takeCare(ctx, client, owed)
+	return func(ctx context.Context) error {
 		if err := first(ctx); err != nil {
 			return err
 		}
 		return client.sendAll(ctx, workers, calls)
-	}), workers, err
+	}, workers, err
 }
 
 // searchWorkers applies, updates and deletes a ConfigMap per namespace with each number of workers.

@@ -49,10 +49,11 @@ func (t *trial) measure(ctx context.Context, w work) (sample, error) {
 	}
 	s.NeededWrites = s.Targets + len(w.requests) + len(reports.objects)
 	if t.side.isBare() {
-		var err error
-		if w.start, s.Workers, err = t.floorStart(ctx, append(slices.Clone(changes), reports), w.care); err != nil {
+		run, workers, err := t.floorRun(ctx, append(slices.Clone(changes), reports), w.care)
+		if err != nil {
 			return s, err
 		}
+		w.start, s.Workers = t.by(run), workers
 	}
 	if err := t.time(ctx, w, changes, reports, &s); err != nil {
 		return s, err

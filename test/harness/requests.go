@@ -129,12 +129,12 @@ func (c *Cluster) Submit(ctx context.Context, request *api.UpdateRequest) (*Obje
 }
 
 // CreateRequest is the first of the two calls. It leaves the request without a state.
-func (c *Cluster) CreateRequest(ctx context.Context, request *api.UpdateRequest) (*Object, error) {
+func (c *Cluster) CreateRequest(ctx context.Context, request *api.UpdateRequest, dryRun ...string) (*Object, error) {
 	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(request)
 	if err != nil {
 		return nil, err
 	}
-	return c.requestsIn(request.Namespace).Create(ctx, &Object{Object: content}, metav1.CreateOptions{FieldManager: "kyverno"})
+	return c.requestsIn(request.Namespace).Create(ctx, &Object{Object: content}, metav1.CreateOptions{FieldManager: "kyverno", DryRun: dryRun})
 }
 
 // MarkPending is the second call.
