@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/understudy/understudy/pkg/api"
 	"github.com/understudy/understudy/pkg/catalog"
@@ -54,11 +55,15 @@ type Intake struct {
 	settling *queue.Queue[types.UID]
 	// gap asks for the stored requests to be read, and room says that one has left the window.
 	gap, room chan struct{}
+	// crowded says that many requests are held.
+	crowded chan struct{}
 
 	mu    sync.Mutex
 	known map[types.UID]*request
 	// count and bytes are what the window holds.
 	count, bytes int
+	// held has the new requests that are done and wait for the state to be saved.
+	held sets.Set[types.UID]
 	// round numbers the readings of the backlog. It is even between them.
 	round int
 	// failing counts, by policy, the requests that stay to show their failure.
@@ -72,7 +77,7 @@ type Intake struct {
 func New(config Config, log *zap.Logger, m *metrics.Metrics) *Intake {
 	in := &Intake{
 		Config: config, log: log, metrics: m, gap: make(chan struct{}, 1), room: make(chan struct{}, 1),
-		known: map[types.UID]*request{}, failing: map[string]int{},
+		crowded: make(chan struct{}, 1), held: sets.New[types.UID](), known: map[types.UID]*request{}, failing: map[string]int{},
 	}
 	in.settling = queue.New(queue.Config[types.UID]{Name: "requests", Workers: config.Workers, Group: func(types.UID) string { return "" }, Handle: in.settle}, log, m)
 	m.UpdateRequests.From(func(emit metrics.Emit) {
@@ -93,6 +98,7 @@ func (in *Intake) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	defer running.Wait()
 	running.Go(func() { in.settling.Run(ctx) })
+	running.Go(func() { in.saveEarly(ctx) })
 	in.Client.FollowChanges(ctx, in.query(), sink{in, ctx})
 	for {
 		select {
@@ -258,6 +264,7 @@ func (in *Intake) forget(uid types.UID) {
 	}
 	in.leaveWindow(r)
 	in.stopFailing(r)
+	in.held.Delete(uid)
 	if r.timer != nil {
 		r.timer.Stop()
 	}

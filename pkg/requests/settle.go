@@ -29,9 +29,6 @@ const (
 	malformedLife = time.Hour
 	// foldPause gathers the requests that one saving of the state then covers.
 	foldPause = 200 * time.Millisecond
-	// A request that waits for the state to be saved looks each saveCheck, and goes anyway after saveWait.
-	saveCheck = 100 * time.Millisecond
-	saveWait  = 5 * time.Second
 )
 
 // request is one UpdateRequest. All of it is guarded by the Intake's lock.
@@ -161,8 +158,7 @@ func (in *Intake) settle(ctx context.Context, uid types.UID) error {
 			return queue.Later(left)
 		}
 		return in.remove(ctx, known, metav1.Preconditions{UID: &uid, ResourceVersion: &r.version})
-	case r.open == 0 && time.Since(r.servedAt) < saveWait && !in.State.Holds(r.servedAt):
-		// After a crash, a target that is deleted before the next start would leave no trace.
+	case r.open == 0 && in.holds(uid, &r):
 		return queue.Later(saveCheck)
 	case r.open == 0:
 		return in.remove(ctx, known, metav1.Preconditions{UID: &uid})

@@ -27,6 +27,9 @@ const (
 	rulesKey = "rules.v1.json"
 
 	saveInterval = time.Second
+	// Early saves are at least shortestRest apart, and write no more than earlyBytes a second.
+	shortestRest = 150 * time.Millisecond
+	earlyBytes   = 128 << 10
 )
 
 // Store reads the state once and then keeps it up to date. Only the leader has one that saves.
@@ -100,6 +103,13 @@ func (s *Store) Run(ctx context.Context) {
 
 // Save returns nil once the cluster holds the state as it is now.
 func (s *Store) Save(ctx context.Context) error { return s.SaveSince(ctx, time.Now()) }
+
+// Rest is how long to wait between saves that come ahead of the regular ones.
+func (s *Store) Rest() time.Duration {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return max(shortestRest, time.Duration(len(s.saved))*time.Second/earlyBytes)
+}
 
 // Holds is whether the cluster has the state as it was at a time, or later.
 func (s *Store) Holds(since time.Time) bool {

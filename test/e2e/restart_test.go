@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -177,16 +178,28 @@ func TestATargetThatIsDeletedRightAfterACrashComesBack(t *testing.T) {
 	s.start()
 	s.cel = true
 	s.mirror(synchronized)
-	// Each round crashes at another point between two saves of the state.
-	for _, name := range []string{"a", "b"} {
-		_, target := s.mirrored(name)
+	// Each round crashes at another point between two saves of the state. Many requests bring one forward.
+	for round, count := range []int{1, 1, 10} {
+		var targets []handle
+		for i := range count {
+			name := fmt.Sprint("t", round, "-", i)
+			s.trigger(name, "data: {k: v}")
+			targets = append(targets, s.configMap(name+"-out"))
+		}
+		for _, target := range targets {
+			target.awaitExists()
+		}
 		s.drain()
 		s.kill()
 		s.lease().discard()
-		target.delete()
+		for _, target := range targets {
+			target.delete()
+		}
 
 		s.start()
 
-		target.await("data: {k: v}")
+		for _, target := range targets {
+			target.await("data: {k: v}")
+		}
 	}
 }
