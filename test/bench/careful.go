@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"encoding/json"
-	"io"
 	"net/http"
 	"net/url"
 	"time"
@@ -38,42 +37,36 @@ func bodiesOf(objects []*object) []reading {
 
 var allNamespaces = reading{selection: selection{resource: corev1.SchemeGroupVersion.WithResource("namespaces")}}
 
-func (r reading) open(ctx context.Context, client bareClient, query url.Values) (io.ReadCloser, error) {
-	accept := runtime.ContentTypeJSON
-	if !r.bodies && query.Has("watch") {
-		accept = terseReply
-	} else if !r.bodies {
-		accept = terseList
+// call is a list or, from a version, a watch.
+func (r reading) call(version string) call {
+	query, accept := url.Values{"labelSelector": {r.labels}}, terseList
+	if version != "" {
+		query["watch"], query["resourceVersion"], accept = []string{"true"}, []string{version}, terseReply
 	}
-	query.Set("labelSelector", r.labels)
-	return client.open(ctx, call{verb: http.MethodGet, path: collectionPath(r.resource, "") + "?" + query.Encode()}, accept)
+	if r.bodies {
+		accept = runtime.ContentTypeJSON
+	}
+	return call{Verb: http.MethodGet, Path: collectionPath(r.resource, "") + "?" + query.Encode(), Accept: accept}
 }
 
-// takeCare opens the watches, which last as long as the context, and returns what is left to do on the clock.
-func (t *trial) takeCare(ctx context.Context, client bareClient, owed care) (func(context.Context) error, error) {
+// carefulRun prepares the careful floor's run of some changes.
+func (t *trial) carefulRun(ctx context.Context, changes []change, owed care, workers int) (func(context.Context) error, error) {
+	e := errand{Workers: workers, Wait: owed.wait, Lists: mapped(owed.lists, func(r reading) call { return r.call("") })}
 	for _, watched := range owed.watches {
 		now, err := t.metadata.Resource(watched.resource).List(ctx, metav1.ListOptions{Limit: 1})
 		if err != nil {
 			return nil, err
 		}
-		events, err := watched.open(ctx, client, url.Values{"watch": {"true"}, "resourceVersion": {now.ResourceVersion}})
+		e.Watches = append(e.Watches, watched.call(now.ResourceVersion))
+	}
+	for _, c := range changes {
+		calls, err := t.encodeCarefully(ctx, c)
 		if err != nil {
 			return nil, err
 		}
-		go func() { _ = drain(events) }() // It ends with the context.
+		e.Writes = append(e.Writes, calls...)
 	}
-	return func(ctx context.Context) error {
-		for _, listed := range owed.lists {
-			list, err := listed.open(ctx, client, url.Values{})
-			if err != nil {
-				return err
-			}
-			if err := drain(list); err != nil {
-				return err
-			}
-		}
-		return pause(ctx, owed.wait)
-	}, nil
+	return t.dispatch(ctx, e)
 }
 
 // encodeCarefully makes each update and deletion hold for only the version that is stored now.
@@ -100,6 +93,6 @@ func (s *stage) encodeCarefully(ctx context.Context, c change) ([]call, error) {
 	return mapped(c.objects, func(o *object) call {
 		now := stored[keyOf(o)]
 		body, _ := json.Marshal(metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &now.UID, ResourceVersion: &now.ResourceVersion}}) // Strings always encode.
-		return call{verb: remove, path: pathOf(remove, o), body: body}
+		return call{Verb: remove, Path: pathOf(remove, o), Body: body}
 	}), nil
 }

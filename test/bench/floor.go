@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -31,21 +32,25 @@ const (
 	terseList  = runtime.ContentTypeProtobuf + ";as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 )
 
-// call is a write that is ready to send.
+// call is ready to send. It accepts a terse reply unless it says otherwise.
 type call struct {
-	verb verb
-	path string
-	body []byte
+	Verb         verb
+	Path, Accept string
+	Body         []byte
 }
 
-func encode(c change) ([]call, error) {
-	calls := make([]call, len(c.objects))
-	for i, o := range c.objects {
-		if calls[i] = (call{verb: c.verb, path: pathOf(c.verb, o)}); c.verb != remove {
-			var err error
-			if calls[i].body, err = json.Marshal(o.Object); err != nil {
-				return nil, err
+func encode(changes ...change) ([]call, error) {
+	var calls []call
+	for _, c := range changes {
+		for _, o := range c.objects {
+			next := call{Verb: c.verb, Path: pathOf(c.verb, o)}
+			if c.verb != remove {
+				var err error
+				if next.Body, err = json.Marshal(o.Object); err != nil {
+					return nil, err
+				}
 			}
+			calls = append(calls, next)
 		}
 	}
 	return calls, nil
@@ -89,11 +94,11 @@ func newBareClient(ctx context.Context, config *rest.Config) (bareClient, error)
 		return bareClient{}, err
 	}
 	bare := bareClient{http: client, host: config.Host}
-	return bare, bare.send(ctx, call{verb: http.MethodGet, path: "/version"})
+	return bare, bare.send(ctx, call{Verb: http.MethodGet, Path: "/version"})
 }
 
 func (b bareClient) send(ctx context.Context, c call) error {
-	body, err := b.open(ctx, c, terseReply)
+	body, err := b.open(ctx, c)
 	if err != nil {
 		return err
 	}
@@ -106,14 +111,14 @@ func drain(body io.ReadCloser) error {
 	return err
 }
 
-func (b bareClient) open(ctx context.Context, c call, accept string) (io.ReadCloser, error) {
-	request, err := http.NewRequestWithContext(ctx, string(c.verb), b.host+c.path, bytes.NewReader(c.body))
+func (b bareClient) open(ctx context.Context, c call) (io.ReadCloser, error) {
+	request, err := http.NewRequestWithContext(ctx, string(c.Verb), b.host+c.Path, bytes.NewReader(c.Body))
 	if err != nil {
 		return nil, err
 	}
-	request.Header.Set("Accept", accept)
+	request.Header.Set("Accept", cmp.Or(c.Accept, terseReply))
 	request.Header.Set("Content-Type", runtime.ContentTypeJSON)
-	if c.verb == apply {
+	if c.Verb == apply {
 		request.Header.Set("Content-Type", string(types.ApplyYAMLPatchType))
 	}
 	reply, err := b.http.Do(request)
@@ -123,7 +128,7 @@ func (b bareClient) open(ctx context.Context, c call, accept string) (io.ReadClo
 	if reply.StatusCode >= http.StatusMultipleChoices {
 		defer reply.Body.Close()
 		body, _ := io.ReadAll(reply.Body) // The status says enough without it.
-		return nil, fmt.Errorf("%s %s: %s: %q", c.verb, c.path, reply.Status, body)
+		return nil, fmt.Errorf("%s %s: %s: %q", c.Verb, c.Path, reply.Status, body)
 	}
 	return reply.Body, nil
 }
@@ -151,25 +156,12 @@ func (t *trial) floorRun(ctx context.Context, changes []change, owed care) (run 
 		}
 	}
 	workers = t.workers[wanted]
-	prepare := t.encodeCarefully
-	if t.side != careful {
-		prepare, owed = func(_ context.Context, c change) ([]call, error) { return encode(c) }, care{}
+	if t.side == careful {
+		run, err = t.carefulRun(ctx, changes, owed, workers)
+		return run, workers, err
 	}
-	var calls []call
-	for _, c := range changes {
-		more, err := prepare(ctx, c)
-		if err != nil {
-			return nil, 0, err
-		}
-		calls = append(calls, more...)
-	}
-	first, err := t.takeCare(ctx, client, owed)
-	return func(ctx context.Context) error {
-		if err := first(ctx); err != nil {
-			return err
-		}
-		return client.sendAll(ctx, workers, calls)
-	}, workers, err
+	calls, err := encode(changes...)
+	return func(ctx context.Context) error { return client.sendAll(ctx, workers, calls) }, workers, err
 }
 
 // searchWorkers applies, updates and deletes a ConfigMap per namespace with each number of workers.

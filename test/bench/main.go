@@ -3,8 +3,9 @@
 //
 // The floor is a bare client under the controller's account. It sends the writes that a workload
 // calls for, encoded beforehand, and reads nothing. Its number of workers is the best of 8 to 128,
-// found once for each verb. The careful floor adds to deletions what the controller's promises call
-// for: preconditions, a watch or a list, and the wait for a deleted policy to return.
+// found once for each verb. The careful floor adds what no controller can do without: a process of
+// its own, preconditions, the lists and watches that tell it what to do, and the wait for a deleted
+// policy to return. It still decodes nothing and decides nothing.
 //
 // One kind of watch stops every side's clock, the floor's too, when it sees the last change: the
 // last target, request deletion or report. A controller's clock starts
@@ -81,8 +82,13 @@ func command() error {
 	pflag.StringVar(&o.out, "out", "bin/bench", "folder for results.json, results.md, results.svg, profiles and the logs of failed runs")
 	pflag.BoolVar(&o.profile, "profile", false, "save the CPU and heap profiles of the controller and the API server, which slows them a little")
 	o.kyverno.addFlags()
+	errand := pflag.String(errandFlag, "", "be the careful floor of another run")
+	_ = pflag.CommandLine.MarkHidden(errandFlag) // It has just been defined.
 	pflag.Parse()
 
+	if *errand != "" {
+		return runErrand(context.Background(), *errand)
+	}
 	if *list {
 		for _, s := range scenarios() {
 			for _, w := range s.workloads {

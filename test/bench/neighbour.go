@@ -52,7 +52,7 @@ func probe(ctx context.Context, client bareClient, more func(sent int) bool) (pe
 	var delays []time.Duration
 	err := everyTick(ctx, more, func(ctx context.Context) error {
 		began := time.Now()
-		err := client.send(ctx, call{verb: http.MethodGet, path: "/api/v1/namespaces/" + homeNamespace})
+		err := client.send(ctx, call{Verb: http.MethodGet, Path: "/api/v1/namespaces/" + homeNamespace})
 		took := time.Since(began)
 		mu.Lock()
 		defer mu.Unlock()
