@@ -14,7 +14,7 @@ const (
 	// A request that waits for the state to be saved looks each saveCheck, and goes anyway after saveWait.
 	saveCheck = 100 * time.Millisecond
 	saveWait  = 5 * time.Second
-	// manyHeld new requests have the state saved early. Kyverno's admission controller lists every stored
+	// manyHeld requests have the state saved early. Kyverno's admission controller lists every stored
 	// request before it makes one, so each that stays delays all that follow.
 	manyHeld = 4
 )
@@ -23,9 +23,11 @@ const (
 // Otherwise a target that is deleted between a crash and the next start would leave no trace.
 func (in *Intake) holds(uid types.UID, r *request) bool {
 	waits := time.Since(r.servedAt) < saveWait && !in.State.Holds(r.servedAt)
+	// While a backlog is being worked off, its requests lose nothing by waiting.
+	pressing := waits && (r.priority == queue.Live || !in.Runner.Waiting())
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if !waits || r.priority != queue.Live || in.known[uid] == nil || in.known[uid].gone {
+	if !pressing || in.known[uid] == nil || in.known[uid].gone {
 		in.held.Delete(uid)
 	} else if in.held.Insert(uid).Len() >= manyHeld {
 		signal(in.crowded)

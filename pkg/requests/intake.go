@@ -62,7 +62,7 @@ type Intake struct {
 	known map[types.UID]*request
 	// count and bytes are what the window holds.
 	count, bytes int
-	// held has the new requests that are done and wait for the state to be saved.
+	// held has the requests that are done and would gain from an early saving of the state.
 	held sets.Set[types.UID]
 	// round numbers the readings of the backlog. It is even between them.
 	round int
