@@ -3,8 +3,8 @@ package cluster
 import (
 	"hash/maphash"
 
-	jsonv2 "github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
+	"encoding/json/jsontext"
+	jsonv2 "encoding/json/v2"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -24,7 +24,7 @@ type encoded struct {
 	metav1.PartialObjectMetadata
 	Status jsontext.Value `json:"status"`
 	// Content is an object of the remaining fields, or empty.
-	Content jsontext.Value `json:",embed"` //nolint:staticcheck // It knows only an older name of the option.
+	Content jsontext.Value `json:",embed"`
 }
 
 func encode(object map[string]any) *encoded {

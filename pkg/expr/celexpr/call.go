@@ -7,14 +7,14 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/google/cel-go/cel"
-	"github.com/google/cel-go/common/functions"
-	"github.com/google/cel-go/common/operators"
-	"github.com/google/cel-go/common/overloads"
-	"github.com/google/cel-go/common/types"
-	"github.com/google/cel-go/common/types/ref"
-	"github.com/google/cel-go/common/types/traits"
-	"github.com/google/cel-go/interpreter"
+	"cel.dev/cel-go/cel"
+	"cel.dev/cel-go/common/functions"
+	"cel.dev/cel-go/common/operators"
+	"cel.dev/cel-go/common/overloads"
+	"cel.dev/cel-go/common/types"
+	"cel.dev/cel-go/common/types/ref"
+	"cel.dev/cel-go/common/types/traits"
+	"cel.dev/cel-go/interpreter"
 )
 
 // Functions that no expression can spell.
@@ -187,7 +187,9 @@ type call struct {
 
 func (c *call) ID() int64 { return c.id }
 
-func (c *call) Eval(vars interpreter.Activation) ref.Val { return c.Exec(interpreter.AsFrame(vars)) }
+func (c *call) Eval(vars interpreter.Activation) ref.Val {
+	return interpreter.EvalActivation(vars, c.Exec)
+}
 
 func (c *call) Exec(frame *interpreter.ExecutionFrame) ref.Val {
 	args := make([]ref.Val, len(c.args))
@@ -221,7 +223,7 @@ type fallback struct {
 func (f *fallback) ID() int64 { return f.id }
 
 func (f *fallback) Eval(vars interpreter.Activation) ref.Val {
-	return f.Exec(interpreter.AsFrame(vars))
+	return interpreter.EvalActivation(vars, f.Exec)
 }
 
 func (f *fallback) Exec(frame *interpreter.ExecutionFrame) ref.Val {

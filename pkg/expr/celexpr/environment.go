@@ -4,13 +4,13 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/google/cel-go/cel"
-	"github.com/google/cel-go/common/ast"
-	"github.com/google/cel-go/common/operators"
-	"github.com/google/cel-go/common/overloads"
-	"github.com/google/cel-go/common/types"
-	"github.com/google/cel-go/ext"
-	"github.com/google/cel-go/interpreter"
+	"cel.dev/cel-go/cel"
+	"cel.dev/cel-go/common/ast"
+	"cel.dev/cel-go/common/operators"
+	"cel.dev/cel-go/common/overloads"
+	"cel.dev/cel-go/common/types"
+	"cel.dev/cel-go/ext"
+	"cel.dev/cel-go/interpreter"
 	"k8s.io/apiserver/pkg/cel/library"
 )
 
@@ -76,14 +76,15 @@ var commonEnvironment = sync.OnceValues(func() (*cel.Env, error) {
 		cel.CrossTypeNumericComparisons(true),
 		cel.ParserExpressionSizeLimit(MaxExpressionSize),
 		cel.ParserRecursionLimit(MaxNesting),
-		cel.OptionalTypes(),
-		ext.Bindings(),
-		ext.Encoders(),
+		// Later versions add functions that Kyverno lacks, that have no price here, or whose names are taken.
+		cel.OptionalTypes(cel.OptionalTypesVersion(2)),
+		ext.Bindings(ext.BindingsVersion(1)),
+		ext.Encoders(ext.EncodersVersion(1)),
 		ext.Lists(ext.ListsVersion(3), ext.ListsMaxRangeSize(MaxListSize)),
-		ext.Math(),
-		ext.Protos(),
+		ext.Math(ext.MathVersion(2)),
+		ext.Protos(ext.ProtosVersion(0)),
 		ext.Regex(ext.RegexVersion(1)),
-		ext.Sets(),
+		ext.Sets(ext.SetsVersion(0)),
 		ext.Strings(ext.StringsVersion(2), ext.StringsMaxPrecision(maxPrecision)),
 		library.CIDR(),
 		library.Format(),

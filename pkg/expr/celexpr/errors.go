@@ -5,8 +5,8 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/google/cel-go/common/types"
-	"github.com/google/cel-go/common/types/ref"
+	"cel.dev/cel-go/common/types"
+	"cel.dev/cel-go/common/types/ref"
 )
 
 // harmless matches as much of cel-go's messages as is known to hold no data.

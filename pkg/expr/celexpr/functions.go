@@ -3,9 +3,9 @@ package celexpr
 import (
 	"errors"
 
-	"github.com/google/cel-go/common/types"
-	"github.com/google/cel-go/common/types/ref"
-	"github.com/google/cel-go/common/types/traits"
+	"cel.dev/cel-go/common/types"
+	"cel.dev/cel-go/common/types/ref"
+	"cel.dev/cel-go/common/types/traits"
 	"github.com/google/go-containerregistry/pkg/name"
 
 	"github.com/understudy/understudy/pkg/expr/builtin"

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"net/http"
 
-	"github.com/google/cel-go/common/types"
-	"github.com/google/cel-go/common/types/ref"
+	"cel.dev/cel-go/common/types"
+	"cel.dev/cel-go/common/types/ref"
 
 	"github.com/understudy/understudy/pkg/expr/builtin"
 	"github.com/understudy/understudy/pkg/world"
