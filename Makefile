@@ -27,7 +27,7 @@ test-install: ## Test the chart, image, dashboard and alerts (needs Linux, helm,
 	go run ./hack/controlplane
 	go test -tags install -vet=off -count 1 -timeout 30m $(TEST_FLAGS) ./test/install ./hack/manifests
 
-lint: ## Run go vet and golangci-lint (needs golangci-lint 2)
+lint: ## Run go vet and golangci-lint (needs golangci-lint 2.16)
 	go vet -tags install ./...
 	golangci-lint run ./...
 

@@ -37,7 +37,7 @@ func (r release) image(ctx context.Context) (v1.ImageIndex, error) {
 			return nil, err
 		}
 		index = mutate.AppendManifests(index, mutate.IndexAddendum{
-			Add: image, Descriptor: v1.Descriptor{Platform: &v1.Platform{OS: b.os, Architecture: b.arch}},
+			Add: image, Platform: &v1.Platform{OS: b.os, Architecture: b.arch},
 		})
 	}
 	return index, nil

@@ -1,10 +1,10 @@
 package cluster
 
 import (
-	"hash/maphash"
-
 	"encoding/json/jsontext"
 	jsonv2 "encoding/json/v2"
+	"hash/maphash"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 

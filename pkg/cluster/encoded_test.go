@@ -1,11 +1,11 @@
 package cluster
 
 import (
+	"encoding/json/jsontext"
 	"io"
 	"strings"
 	"testing"
 
-	"encoding/json/jsontext"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"

@@ -258,7 +258,7 @@ func (s *source) List(metav1.ListOptions) (runtime.Object, error) {
 	f.sink.EndList()
 	f.update(func(s *feedStatus) { s.provenAt, s.listTook, s.err = time.Now(), time.Since(began), nil })
 	s.listed()
-	return &metav1.List{ListMeta: metav1.ListMeta{ResourceVersion: position.Version}}, nil
+	return &metav1.List{ResourceVersion: position.Version}, nil
 }
 
 // Watch asks the API server to end the watch soon, and gives up on it a little later. A watch that

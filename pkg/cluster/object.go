@@ -2,9 +2,9 @@ package cluster
 
 import (
 	"bytes"
+	jsonv2 "encoding/json/v2"
 	"maps"
 
-	jsonv2 "encoding/json/v2"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"

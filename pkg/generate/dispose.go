@@ -11,7 +11,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/utils/ptr"
 
 	"github.com/understudy/understudy/pkg/api"
 	"github.com/understudy/understudy/pkg/cluster"
@@ -229,7 +228,7 @@ func (g *Reconciler) remove(ctx context.Context, job *work.Job, e *entry, reason
 func deletionOf(e *entry, resource world.Resource, cause cluster.Cause) cluster.Deletion {
 	return cluster.Deletion{
 		Resource: resource, Namespace: e.ref.Namespace, Name: e.ref.Name, UID: e.uid, Version: e.version, Kept: e.kept,
-		Propagation: ptr.To(metav1.DeletePropagationBackground), Cause: cause,
+		Propagation: new(metav1.DeletePropagationBackground), Cause: cause,
 	}
 }
 

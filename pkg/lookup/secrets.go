@@ -96,8 +96,7 @@ func (r *Reader) Redact(err error) error {
 		return work.Notice(r.Redact(errors.Unwrap(err)))
 	}
 	text := err.Error()
-	var status *apierrors.StatusError
-	if errors.As(err, &status) {
+	if status, ok := errors.AsType[*apierrors.StatusError](err); ok {
 		switch details := status.ErrStatus.Details; {
 		case apierrors.IsInvalid(err) && details != nil && len(details.Causes) > 0:
 			text = strings.ReplaceAll(text, status.Error(), "the object is invalid: "+withoutValues(details.Causes))

@@ -85,7 +85,7 @@ func TestImageChoosesFromAnIndex(t *testing.T) {
 		var index v1.ImageIndex = empty.Index
 		for _, architecture := range architectures {
 			index = mutate.AppendManifests(index, mutate.IndexAddendum{
-				Add: imageOf(t, architecture), Descriptor: v1.Descriptor{Platform: &v1.Platform{OS: "linux", Architecture: architecture}},
+				Add: imageOf(t, architecture), Platform: &v1.Platform{OS: "linux", Architecture: architecture},
 			})
 		}
 		push("app:latest", index)

@@ -81,9 +81,9 @@ func (r *Reporter) send(e event) {
 	r.events.add(e.kind == corev1.EventTypeWarning, func(ctx context.Context) error {
 		namespace := cmp.Or(e.regarding.Namespace, metav1.NamespaceDefault)
 		fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&eventsv1.Event{
-			TypeMeta:   metav1.TypeMeta{APIVersion: eventsv1.SchemeGroupVersion.String(), Kind: "Event"},
-			ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name},
-			EventTime:  metav1.NewMicroTime(now), ReportingController: e.source, ReportingInstance: fmt.Sprintf("%s-%s", e.source, hostname()),
+			APIVersion: eventsv1.SchemeGroupVersion.String(), Kind: "Event",
+			Namespace: namespace, Name: name,
+			EventTime: metav1.NewMicroTime(now), ReportingController: e.source, ReportingInstance: fmt.Sprintf("%s-%s", e.source, hostname()),
 			Type: e.kind, Reason: e.reason, Action: e.action, Regarding: e.regarding, Related: e.related, Note: cut(e.note),
 		})
 		if err != nil {

@@ -33,7 +33,7 @@ func (v *Values) WantsSuccess(action string) bool {
 // the error.
 func Parse(data map[string]string) (*Values, error) {
 	values := &Values{
-		Settings:       world.Settings{DefaultRegistry: "docker.io", DefaultRegistryMutation: true, MaxContextSize: 2 << 20},
+		DefaultRegistry: "docker.io", DefaultRegistryMutation: true, MaxContextSize: 2 << 20,
 		successActions: list(data["successEventActions"]),
 	}
 	var problems []error

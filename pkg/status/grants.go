@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	rbacv1 "k8s.io/api/rbac/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
@@ -52,12 +51,10 @@ func grantsFor(rules []*Rule) []Grant {
 		}
 		resource := strings.TrimSuffix(strings.ReplaceAll(k.resource, "/", "-")+"."+k.group, ".")
 		grants = append(grants, Grant{
-			TypeMeta: metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: "ClusterRole"},
-			ObjectMeta: metav1.ObjectMeta{
-				Name:   strings.Join([]string{"understudy", k.controller, resource, access}, ":"),
-				Labels: map[string]string{"rbac.kyverno.io/aggregate-to-" + k.controller + "-controller": "true"},
-			},
-			Rules: []rbacv1.PolicyRule{{APIGroups: []string{k.group}, Resources: []string{k.resource}, Verbs: sets.List(verbs)}},
+			APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: "ClusterRole",
+			Name:   strings.Join([]string{"understudy", k.controller, resource, access}, ":"),
+			Labels: map[string]string{"rbac.kyverno.io/aggregate-to-" + k.controller + "-controller": "true"},
+			Rules:  []rbacv1.PolicyRule{{APIGroups: []string{k.group}, Resources: []string{k.resource}, Verbs: sets.List(verbs)}},
 		})
 	}
 	slices.SortFunc(grants, func(a, b Grant) int { return strings.Compare(a.Name, b.Name) })

@@ -91,7 +91,7 @@ func TestResultsSurviveAFile(t *testing.T) {
 	var r results
 	key, w := rowKey{Workload: "rollout", Size: 10}, workload{targets: []target{nearFloor(2)}}
 	r.add(key, w, floor, sample{Seconds: 1})
-	r.add(key, w, ours, sample{Seconds: 3, calls: calls{Writes: 10}})
+	r.add(key, w, ours, sample{Seconds: 3, Writes: 10})
 	dir := t.TempDir()
 	require.NoError(t, r.save(dir))
 	file := filepath.Join(dir, "results.json")

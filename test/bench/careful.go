@@ -35,7 +35,7 @@ func bodiesOf(objects []*object) []reading {
 	return []reading{{selection: change{remove, objects}.selection(), bodies: true}}
 }
 
-var allNamespaces = reading{selection: selection{resource: corev1.SchemeGroupVersion.WithResource("namespaces")}}
+var allNamespaces = reading{resource: corev1.SchemeGroupVersion.WithResource("namespaces")}
 
 // call is a list or, from a version, a watch.
 func (r reading) call(version string) call {

@@ -42,13 +42,11 @@ type stage struct {
 
 func newStage(ctx context.Context, k kyvernoOptions) (*stage, error) {
 	cluster, err := harness.Start(ctx, harness.Options{
-		Options: controlplane.Options{
-			Audit:          true,
-			Controllers:    []string{controlplane.RoleAggregation},
-			APIServerFlags: []string{"--delete-collection-workers=16"},
-		},
-		Reports: true,
-		Bare:    len(k.manifests) > 0,
+		Audit:          true,
+		Controllers:    []string{controlplane.RoleAggregation},
+		APIServerFlags: []string{"--delete-collection-workers=16"},
+		Reports:        true,
+		Bare:           len(k.manifests) > 0,
 	})
 	if err != nil {
 		return nil, err

@@ -15,7 +15,6 @@ import (
 	"github.com/stretchr/testify/require"
 	authorizationv1 "k8s.io/api/authorization/v1"
 
-	"github.com/understudy/understudy/test/controlplane"
 	"github.com/understudy/understudy/test/harness"
 )
 
@@ -60,7 +59,7 @@ func runAll(m *testing.M) (err error) {
 	if _, err := harness.Binary(); err != nil {
 		return err
 	}
-	if cluster, err = harness.Start(ctx, harness.Options{Options: controlplane.Options{Audit: true}}); err != nil {
+	if cluster, err = harness.Start(ctx, harness.Options{Audit: true}); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, cluster.Stop()) }()

@@ -221,7 +221,7 @@ spec:
 }
 
 func TestAPlanNeedsNothingInstalled(t *testing.T) {
-	bare, err := harness.Start(t.Context(), harness.Options{Bare: true, Options: controlplane.Options{Audit: true}})
+	bare, err := harness.Start(t.Context(), harness.Options{Bare: true, Audit: true})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, bare.Stop()) })
 	_, err = bare.CreateNamespace(t.Context(), "bare", map[string]string{"bare": "x"})

@@ -19,7 +19,7 @@ func TestControlPlane(t *testing.T) {
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, plane.Stop()) })
 	accounts := kubernetes.NewForConfigOrDie(plane.AdminConfig()).CoreV1().ServiceAccounts("default")
-	account, err := accounts.Create(ctx, &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "visitor"}}, metav1.CreateOptions{})
+	account, err := accounts.Create(ctx, &corev1.ServiceAccount{Name: "visitor"}, metav1.CreateOptions{})
 	require.NoError(t, err)
 
 	t.Run("a service account is held to RBAC and audited from a mark", func(t *testing.T) {

@@ -78,11 +78,11 @@ func (c *ControlPlane) WriteKubeconfig(name string, config *rest.Config) (string
 
 func (c *ControlPlane) config(token string) *rest.Config {
 	return &rest.Config{
-		Host:            "https://" + c.Address,
-		BearerToken:     token,
-		TLSClientConfig: rest.TLSClientConfig{CAFile: c.path(certFile)},
-		QPS:             -1,
-		WarningHandler:  rest.NoWarnings{},
+		Host:           "https://" + c.Address,
+		BearerToken:    token,
+		CAFile:         c.path(certFile),
+		QPS:            -1,
+		WarningHandler: rest.NoWarnings{},
 	}
 }
 

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/understudy/understudy/pkg/api"
-	"github.com/understudy/understudy/test/controlplane"
 	"github.com/understudy/understudy/test/harness"
 )
 
@@ -83,7 +82,7 @@ func (s *site) open() error {
 }
 
 func (s *site) start(ctx context.Context) (err error) {
-	if s.cluster, err = harness.Start(ctx, harness.Options{Options: controlplane.Options{Audit: true}, Reports: true}); err != nil {
+	if s.cluster, err = harness.Start(ctx, harness.Options{Audit: true, Reports: true}); err != nil {
 		return err
 	}
 	if err := s.cluster.InstallKinds(ctx,

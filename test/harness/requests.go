@@ -155,8 +155,8 @@ func (c *Cluster) requestsIn(namespace string) dynamic.ResourceInterface {
 
 func newRequest(requestType api.RequestType, policy string, context api.RequestContext) *api.UpdateRequest {
 	request := &api.UpdateRequest{
-		ObjectMeta: metav1.ObjectMeta{GenerateName: "ur-", Namespace: Namespace},
-		Spec:       api.UpdateRequestSpec{RequestType: requestType, Policy: policy, Context: context},
+		GenerateName: "ur-", Namespace: Namespace,
+		Spec: api.UpdateRequestSpec{RequestType: requestType, Policy: policy, Context: context},
 	}
 	request.SetGroupVersionKind(api.UpdateRequestKind.GVK())
 	if requestType == api.GenerateRequest {

@@ -82,8 +82,8 @@ func Rule(group, resource string, verbs ...string) rbacv1.PolicyRule {
 // controller's account has its rights.
 func (c *Cluster) Grant(ctx context.Context, name string, rules ...rbacv1.PolicyRule) error {
 	role := &rbacv1.ClusterRole{
-		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{aggregationLabel: "true"}},
-		Rules:      rules,
+		Name: name, Labels: map[string]string{aggregationLabel: "true"},
+		Rules: rules,
 	}
 	if _, err := c.Client.RbacV1().ClusterRoles().Create(ctx, role, metav1.CreateOptions{}); err != nil {
 		return err

@@ -16,7 +16,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/understudy/understudy/test/controlplane"
 	"github.com/understudy/understudy/test/harness"
 )
 
@@ -35,7 +34,7 @@ type site struct{ *harness.Cluster }
 
 func newSite(t *testing.T) site {
 	t.Helper()
-	cluster, err := harness.Start(t.Context(), harness.Options{Bare: true, Options: controlplane.Options{Audit: true}})
+	cluster, err := harness.Start(t.Context(), harness.Options{Bare: true, Audit: true})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, cluster.Stop()) })
 	_, err = cluster.CreateNamespace(t.Context(), namespace, map[string]string{"pod-security.kubernetes.io/enforce": "restricted"})

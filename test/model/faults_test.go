@@ -117,7 +117,7 @@ func revoke(ctx context.Context, b *batch, aim aim) (heal, error) {
 func removeKind(ctx context.Context, b *batch, _ aim) (heal, error) {
 	b.stage.gate.Lock()
 	defer b.stage.gate.Unlock()
-	e := event{step: step{verb: dropGadgets}, from: time.Now()}
+	e := event{verb: dropGadgets, from: time.Now()}
 	err := b.stage.undefine(ctx, gadgets)
 	for _, p := range b.players {
 		p.record(e)

@@ -202,8 +202,8 @@ func (p *proxy) refuse(c call, code int32, reason metav1.StatusReason) {
 
 func failure(code int32, reason metav1.StatusReason) metav1.Status {
 	return metav1.Status{
-		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Status"},
-		Status:   metav1.StatusFailure, Code: code, Reason: reason, Message: "injected by the test",
+		APIVersion: "v1", Kind: "Status",
+		Status: metav1.StatusFailure, Code: code, Reason: reason, Message: "injected by the test",
 	}
 }
 

@@ -191,7 +191,7 @@ func testTriggerKindRemoved(t *testing.T, b *batch) {
 
 	// Once the kind is back, the triggers are plainly gone until they are made again.
 	for i := range 2 {
-		p.record(event{step: step{verb: deleteTrigger, trigger: i}, from: time.Now()})
+		p.record(event{verb: deleteTrigger, trigger: i, from: time.Now()})
 	}
 	require.NoError(t, b.stage.define(ctx, widgets))
 	require.NoError(t, p.play(ctx, p.rounds[0][3:], 0))

@@ -55,7 +55,7 @@ func newStage(t *testing.T, mode harness.Mode, retryPeriod time.Duration) *stage
 	t.Helper()
 	ctx := t.Context()
 	cluster, err := harness.Start(ctx, harness.Options{
-		Options: controlplane.Options{Audit: true, Controllers: []string{controlplane.RoleAggregation}},
+		Audit: true, Controllers: []string{controlplane.RoleAggregation},
 	})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, cluster.Stop()) })
@@ -151,7 +151,7 @@ var grantedKinds = []kind{secrets, gadgets, widgets}
 
 // grantAllBut gives the controller every right on grantedKinds, except for some verbs on one of them.
 func (s *stage) grantAllBut(ctx context.Context, limited kind, verbs ...string) error {
-	role := &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: roleName}}
+	role := &rbacv1.ClusterRole{Name: roleName}
 	for _, k := range grantedKinds {
 		rule := harness.Rule(k.group, k.plural)
 		rule.Verbs = slices.DeleteFunc(rule.Verbs, func(verb string) bool { return k == limited && slices.Contains(verbs, verb) })

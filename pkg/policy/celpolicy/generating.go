@@ -104,7 +104,7 @@ func compileStep(compiler *celexpr.Compiler, field string, generation api.CELGen
 func (g *generator) Render(ctx context.Context, in policy.Input) (policy.Rendering, error) {
 	r := requestOf(&in, admissionv1.Create)
 	if matched, err := g.triggers.matches(ctx, &in, r); !matched {
-		return policy.Rendering{Outcome: policy.Outcome{Verdict: policy.Unmatched}}, err
+		return policy.Rendering{Verdict: policy.Unmatched}, err
 	}
 	e := g.evaluation(ctx, &in, r.subject)
 	e.Object, e.OldObject, e.Request = orEmpty(r.current()), orEmpty(contentOf(r.old)), r.fields

@@ -42,12 +42,12 @@ func TestGeneratingDefaultsAndSwitches(t *testing.T) {
 		return rule
 	}
 	assert.Equal(t, policy.GenerateRule{
-		Rule: policy.Rule{OnRequests: true, Reads: policy.TriggerIdentity}, Refresh: true,
+		OnRequests: true, Reads: policy.TriggerIdentity, Refresh: true,
 		Kinds: []schema.GroupVersionKind{{Version: "v1", Kind: "Secret"}},
 	}, bare(matching("namespaces", `"*"`, "")+"generate: ["+applySecret+"]"))
 
 	assert.Equal(t, policy.GenerateRule{
-		Rule:    policy.Rule{OnOwnRequests: true, OnExisting: true, Reads: policy.NamespaceLabels},
+		OnOwnRequests: true, OnExisting: true, Reads: policy.NamespaceLabels,
 		Refresh: true, Synchronize: true, Orphan: true, ServerSideApply: true, OutlivesTrigger: true,
 	}, bare(matching("pods", "DELETE", "namespaceSelector: {matchLabels: {a: b}}")+nothing+`useServerSideApply: true, evaluation: {
 		admission: {enabled: false}, generateExisting: {enabled: true}, synchronize: {enabled: true},

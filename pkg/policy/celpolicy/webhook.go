@@ -19,7 +19,7 @@ func CompileMatchConditions(conditions []admissionregistrationv1.MatchCondition)
 	if len(conditions) == 0 {
 		return nil, nil
 	}
-	compiler, err := celexpr.NewCompiler(celexpr.Options{Dialect: celexpr.Dialect{Family: celexpr.Webhook}})
+	compiler, err := celexpr.NewCompiler(celexpr.Options{Family: celexpr.Webhook})
 	if err != nil {
 		return nil, err
 	}

@@ -187,7 +187,7 @@ func TestAnExceptionSparesTheRulesAndTriggersThatItNames(t *testing.T) {
 		rendering, err := rule.Render(t.Context(), in)
 		require.NoError(t, err)
 		if spared {
-			assert.Equal(t, policy.Rendering{Outcome: policy.Outcome{Verdict: policy.Excepted, Exceptions: []string{"e"}}}, rendering, spec)
+			assert.Equal(t, policy.Rendering{Verdict: policy.Excepted, Exceptions: []string{"e"}}, rendering, spec)
 		} else {
 			assert.Len(t, rendering.Targets, 1, spec)
 		}
