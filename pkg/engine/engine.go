@@ -106,7 +106,7 @@ func (e *Engine) start(ctx context.Context) error {
 		Client: client, Settings: current, Outbound: calls, Namespace: config.Settings.Namespace, PullSecrets: config.PullSecrets, DryRun: e.dryRun,
 		Wake: func(unit work.Unit) { e.runner.Add(unit, queue.Bulk) },
 	})
-	helpers := work.NewHelpers(config.Workers, e.log)
+	helpers := work.NewHelpers(ctx, config.Workers, e.log)
 
 	if config.Controllers.Generate || config.Controllers.Mutate {
 		if err := e.persist(ctx, e.loadState); err != nil {

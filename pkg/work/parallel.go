@@ -1,11 +1,11 @@
 package work
 
 import (
+	"context"
 	"errors"
 	"sync"
 
 	"go.uber.org/zap"
-	"golang.org/x/sync/semaphore"
 
 	"github.com/understudy/understudy/pkg/queue"
 )
@@ -13,15 +13,30 @@ import (
 // maxErrors is how many of a fan-out's errors are kept.
 const maxErrors = 3
 
-// Helpers are goroutines that all units share, for those that have many objects to write.
+// Helpers are goroutines that all units share, for those that have many objects to write. They last, as
+// a new one would have to grow its stack to the depth of a request.
 type Helpers struct {
-	idle *semaphore.Weighted
+	// idle is unbuffered, so a send succeeds at once only if a helper is waiting.
+	idle chan func()
 	log  *zap.Logger
 }
 
-// NewHelpers makes a pool.
-func NewHelpers(count int, log *zap.Logger) *Helpers {
-	return &Helpers{idle: semaphore.NewWeighted(int64(count)), log: log}
+// NewHelpers makes a pool that works until ctx ends.
+func NewHelpers(ctx context.Context, count int, log *zap.Logger) *Helpers {
+	h := &Helpers{idle: make(chan func()), log: log}
+	for range count {
+		go func() {
+			for {
+				select {
+				case <-ctx.Done():
+					return
+				case task := <-h.idle:
+					task()
+				}
+			}
+		}()
+	}
+	return h
 }
 
 // FanOut runs the tasks of one unit.
@@ -41,14 +56,16 @@ func (h *Helpers) FanOut() *FanOut { return &FanOut{helpers: h} }
 // Go runs a task on a helper if one is idle, and on the caller otherwise. So nothing waits for a
 // helper, and a caller that reads pages goes no faster than they are worked off.
 func (f *FanOut) Go(task func() error) {
-	if !f.helpers.idle.TryAcquire(1) {
+	f.running.Add(1)
+	run := func() {
+		defer f.running.Done()
 		f.Do(task)
-		return
 	}
-	f.running.Go(func() {
-		defer f.helpers.idle.Release(1)
-		f.Do(task)
-	})
+	select {
+	case f.helpers.idle <- run:
+	default:
+		run()
+	}
 }
 
 // Share is Go, but keeps the last task for the caller, who would only wait.
