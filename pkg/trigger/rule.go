@@ -134,8 +134,9 @@ func (w *ruleWatch) subscribe() (missing bool) {
 	w.mu.Lock()
 	behind := len(w.stored.Owed) > 0
 	w.mu.Unlock()
+	savesReads := rule.OnRequests && len(resources) <= maxOptionalWatches
 	// A paused rule is caught up from its mark when it resumes.
-	if rule.Idle != nil || !needed && len(resources) > maxOptionalWatches && !behind {
+	if rule.Idle != nil || !needed && !savesReads && !behind {
 		resources, problem = nil, nil
 	}
 	reads := w.Catalog.Needs(rule)

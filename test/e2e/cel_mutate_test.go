@@ -1,7 +1,13 @@
 package e2e
 
 import (
+	"strings"
 	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/understudy/understudy/test/harness"
 )
 
 const (
@@ -32,6 +38,32 @@ func TestAMutatingPolicyPatchesTheExistingObjectsThatItMatches(t *testing.T) {
 		s.assertAtRest()
 		spared.assertHas(unpatched)
 		filtered.assertHas(unpatched)
+	})
+}
+
+// It used to cache every object of the kind, for requests that never come.
+func TestAMutatingPolicyThatNoRequestFiresWatchesNothing(t *testing.T) {
+	bothWays(t, func(s *scene) {
+		s.defineThings()
+		s.grantThings()
+		thing := s.thing("a").with("")
+		mark, err := s.cluster.AuditMark()
+		require.NoError(s, err)
+
+		s.install("MutatingPolicy", `
+evaluation: {admission: {enabled: false}, mutateExisting: {enabled: true}}
+matchConstraints: {resourceRules: [{apiGroups: [$id.example.com], apiVersions: [v1], resources: [things], operations: [CREATE]}]}`+celAddLabel)
+
+		thing.await(patched)
+		s.settle()
+		requests, err := s.cluster.Requests(harness.User, mark)
+		require.NoError(s, err)
+		for _, request := range requests {
+			// The watch for TTLs has a selector.
+			if request.Group == s.id+".example.com" && !strings.Contains(request.URI, "labelSelector") {
+				assert.NotEqual(s, "watch", request.Verb)
+			}
+		}
 	})
 }
 
