@@ -88,7 +88,7 @@ func (p *placement) reason(r record) string {
 // the object has what only an apply refuses: a field that the schema lacks, or a key too long for YAML.
 func cannotApply(err error) bool {
 	return apierrors.IsForbidden(err) && strings.Contains(err.Error(), "cannot patch") || apierrors.IsUnsupportedMediaType(err) ||
-		err != nil && (strings.Contains(err.Error(), "failed to create typed patch object") || strings.Contains(err.Error(), "error decoding YAML"))
+		err != nil && (strings.Contains(err.Error(), "failed to create typed patch object") || strings.Contains(err.Error(), "error converting YAML to JSON"))
 }
 
 // tryApply returns done unless a plain write has to be made instead.
