@@ -5,9 +5,6 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
-
-	"github.com/understudy/understudy/test/harness"
 )
 
 const (
@@ -47,8 +44,7 @@ func TestAMutatingPolicyThatNoRequestFiresWatchesNothing(t *testing.T) {
 		s.defineThings()
 		s.grantThings()
 		thing := s.thing("a").with("")
-		mark, err := s.cluster.AuditMark()
-		require.NoError(s, err)
+		calls := s.watchCalls()
 
 		s.install("MutatingPolicy", `
 evaluation: {admission: {enabled: false}, mutateExisting: {enabled: true}}
@@ -56,9 +52,7 @@ matchConstraints: {resourceRules: [{apiGroups: [$id.example.com], apiVersions: [
 
 		thing.await(patched)
 		s.settle()
-		requests, err := s.cluster.Requests(harness.User, mark)
-		require.NoError(s, err)
-		for _, request := range requests {
+		for _, request := range calls() {
 			// The watch for TTLs has a selector.
 			if request.Group == s.id+".example.com" && !strings.Contains(request.URI, "labelSelector") {
 				assert.NotEqual(s, "watch", request.Verb)

@@ -182,17 +182,26 @@ func (s *scene) settle() {
 // nextSecond makes what follows newer than what came before, as timestamps have no fractions.
 func nextSecond() { time.Sleep(time.Until(time.Now().Truncate(time.Second).Add(time.Second))) }
 
+// watchCalls returns a function that lists the controller's calls since this one whose URI has the scene's id.
+func (s *scene) watchCalls() func() []controlplane.Request {
+	s.Helper()
+	mark, err := s.cluster.AuditMark()
+	require.NoError(s, err)
+	return func() []controlplane.Request {
+		requests, err := s.cluster.Requests(harness.User, mark)
+		require.NoError(s, err)
+		return slices.DeleteFunc(requests, func(r controlplane.Request) bool { return !strings.Contains(r.URI, s.id) })
+	}
+}
+
 // watchWrites returns a function that lists the controller's writes since this call to objects whose
 // name or namespace has the scene's id. Events and reports are left out.
 func (s *scene) watchWrites() func() []controlplane.Request {
 	s.Helper()
-	mark, err := s.cluster.AuditMark()
-	require.NoError(s, err)
+	calls := s.watchCalls()
 	return func() (writes []controlplane.Request) {
-		requests, err := s.cluster.Requests(harness.User, mark)
-		require.NoError(s, err)
-		for _, r := range requests {
-			if r.IsWrite() && strings.Contains(r.URI, s.id) && r.Resource != "events" && r.Resource != "ephemeralreports" {
+		for _, r := range calls() {
+			if r.IsWrite() && r.Resource != "events" && r.Resource != "ephemeralreports" {
 				writes = append(writes, r)
 			}
 		}
