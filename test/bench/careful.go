@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// care is what any controller has to do for some work besides the writes. The careful floor does the
+// care is what our controller has to do for some work besides the writes. The careful floor does the
 // same, with preconditions on its updates and deletions, and decodes nothing.
 type care struct {
 	// wait comes before the first write, and so do the lists, each in one call.

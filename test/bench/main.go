@@ -3,7 +3,7 @@
 //
 // The floor is a bare client under the controller's account. It sends the writes that a workload
 // calls for, encoded beforehand, and reads nothing. Its number of workers is the best of 8 to 128,
-// found once for each verb. The careful floor adds what no controller can do without: a process of
+// found once for each verb. The careful floor adds what our controller's design needs: a process of
 // its own, preconditions, the lists and watches that tell it what to do, and the wait for a deleted
 // policy to return. It still decodes nothing and decides nothing.
 //

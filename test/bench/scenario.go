@@ -13,7 +13,7 @@ type side string
 
 const (
 	floor side = "floor"
-	// careful is the floor with the reads, waits and preconditions that no controller can do without: see care.
+	// careful is the floor with the reads, waits and preconditions that our controller needs: see care.
 	careful side = "careful"
 	ours    side = "understudy"
 	// oursBeside gets its triggers from Kyverno's admission controller.
